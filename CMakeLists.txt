@@ -1,0 +1,36 @@
+cmake_minimum_required(VERSION 3.22)
+project(lamina VERSION 0.1.0 LANGUAGES CXX)
+
+option(LAMINA_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(LAMINA_WERROR "Treat compiler warnings as errors" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers
+                    $<$<BOOL:${LAMINA_WERROR}>:-Werror>)
+
+include(cmake/components.cmake)
+find_package(fmt REQUIRED)
+find_package(Threads REQUIRED)
+
+# In dependency order: a folder may include only those before it.
+foreach(folder core graph backends passes formats runtime image profile cli)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${folder}/CMakeLists.txt)
+    add_subdirectory(src/${folder})
+  endif()
+endforeach()
+
+if(LAMINA_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

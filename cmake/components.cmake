@@ -1,0 +1,21 @@
+# Defines the static library lamina_NAME from the sources that GLOBS match.
+function(lamina_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "GLOBS;PUBLIC;PRIVATE")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${arg_GLOBS})
+  add_library(lamina_${name} STATIC ${sources})
+  target_include_directories(lamina_${name} PUBLIC ${PROJECT_SOURCE_DIR}/include
+                                                   ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(lamina_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
+endfunction()
+
+# Defines the test program NAME_test from the sources in and below the current folder.
+function(lamina_test name)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  add_executable(${name}_test ${sources})
+  target_include_directories(${name}_test PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  target_compile_definitions(${name}_test PRIVATE LAMINA_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+  # Test bodies are glue, and optimising them would double the build time.
+  target_compile_options(${name}_test PRIVATE -O0)
+  target_link_libraries(${name}_test PRIVATE ${ARGN} GTest::gmock GTest::gtest_main)
+  gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST)
+endfunction()

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "backends/backend.h"
+
+// What the back ends that run in this process's memory share.
+namespace lamina {
+
+// Where a step's operands are in this run. An absent or constant input is null.
+struct Buffers {
+  std::span<const std::byte* const> inputs;
+  std::span<std::byte* const> outputs;
+  std::byte* scratch = nullptr;
+
+  const float* input(size_t index) const {
+    return index < inputs.size() ? reinterpret_cast<const float*>(inputs[index]) : nullptr;
+  }
+  float* output(size_t index = 0) const { return reinterpret_cast<float*>(outputs[index]); }
+};
+
+class HostKernel : public Kernel {
+ public:
+  // Reads and packs constants. Called once, before the first run.
+  virtual void load() {}
+  virtual void run(const Buffers& buffers) const = 0;
+};
+
+// Runs a schedule of HostKernels in order.
+std::unique_ptr<Executor> make_host_executor(const Schedule& schedule);
+
+}  // namespace lamina

@@ -1,0 +1,1 @@
+lamina_library(graph GLOBS *.cpp PUBLIC lamina_core)

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "graph/graph.h"
+
+namespace lamina {
+
+// Appends nodes to a graph, crediting each to the source layer that was begun last.
+class GraphBuilder {
+ public:
+  // The caller fills in the layer's inputs, outputs and parameters through `layer`.
+  void begin_layer(std::string name, std::string type);
+  SourceLayer& layer() { return graph_.layers.back(); }
+
+  ValueId input(std::string name, TensorType type);
+  ValueId constant(Tensor tensor) { return graph_.add_constant(std::move(tensor)); }
+  ValueId scalar(float value) { return constant(Tensor::of<float>({}, {value})); }
+  ValueId add(Op op, std::vector<ValueId> inputs);
+  void output(std::string name, ValueId value);
+
+  // Adds no node for a constant or an unchanged shape.
+  ValueId reshape(ValueId value, Shape shape);
+
+  // Returns a copy, since adding a value moves the others.
+  Shape shape(ValueId value) const { return graph_.shape(value); }
+  const Graph& graph() const { return graph_; }
+
+  Graph finish() &&;
+
+ private:
+  Graph graph_;
+};
+
+}  // namespace lamina

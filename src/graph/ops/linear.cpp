@@ -1,0 +1,97 @@
+#include "graph/ops/linear.h"
+
+#include "core/error.h"
+#include "core/view.h"
+
+namespace lamina {
+namespace {
+
+TensorType check_epilogue(const Operands& in, const Shape& output) {
+  if (in[kWeights].size() == 0) fail("the weights are empty: {}", to_string(in[kWeights].shape));
+  in.check_optional(kBias, "bias", {in[kWeights].shape[0]});
+  in.check_optional(kResidual, "residual", output);
+  return {DType::f32, output};
+}
+
+int64_t product_flops(const TensorType& out, int64_t depth) {
+  int64_t flops = 0;
+  if (__builtin_mul_overflow(2 * depth, out.size(), &flops)) fail("the layer is too large to run");
+  return flops;
+}
+
+int64_t weighted_flops(const Operands& in, const TensorType& out) {
+  return product_flops(out, in[kWeights].size() / in[kWeights].shape[0]);
+}
+
+}  // namespace
+
+TensorType Conv::infer(const Operands& in) const {
+  window.check();
+  const Shape& x = in.floats(kData, "input", 4);
+  const Shape& weights = in.floats(kWeights, "weight tensor", 4);
+  if (groups < 1 || x[1] % groups != 0 || weights[0] % groups != 0) {
+    fail("{} groups do not divide {} input and {} output channels", groups, x[1], weights[0]);
+  }
+  const Shape expected{weights[0], x[1] / groups, window.kernel[0], window.kernel[1]};
+  if (weights != expected) {
+    fail("the weights have shape {}, but an input of {} needs {}", to_string(weights), to_string(x),
+         to_string(expected));
+  }
+  return check_epilogue(
+      in, {x[0], weights[0], window.output_size(0, x[2]), window.output_size(1, x[3])});
+}
+
+int64_t Conv::flops(const Operands& in, const TensorType& out) const {
+  return weighted_flops(in, out);
+}
+
+std::vector<TensorType> SplitConv::infer(const Operands& in) const {
+  const TensorType whole = Conv{window}.infer(in);
+  std::vector<TensorType> types;
+  int64_t channels = 0;
+  for (const Part& part : parts) {
+    types.push_back(whole);
+    types.back().shape[1] = part.channels;
+    channels += part.channels;
+  }
+  if (channels != whole.shape[1]) {
+    fail("the parts have {} channels, expected {}", channels, whole.shape[1]);
+  }
+  return types;
+}
+
+int64_t SplitConv::flops(const Operands& in, const TensorType& out) const {
+  return weighted_flops(in, out);
+}
+
+TensorType Dense::infer(const Operands& in) const {
+  Shape shape = in.floats(kData, "input");
+  const Shape& weights = in.floats(kWeights, "weight tensor", 2);
+  if (shape.empty() || shape.back() != weights[1]) {
+    fail("the input has shape {}, but the weights take {} features", to_string(shape), weights[1]);
+  }
+  shape.back() = weights[0];
+  return check_epilogue(in, shape);
+}
+
+int64_t Dense::flops(const Operands& in, const TensorType& out) const {
+  return weighted_flops(in, out);
+}
+
+TensorType MatMul::infer(const Operands& in) const {
+  const Shape& a = in.floats(0, "left operand");
+  const Shape& b = in.floats(1, "right operand");
+  if (a.size() < 2 || b.size() < 2 || a.back() != b[b.size() - 2]) {
+    fail("cannot multiply {} by {}", to_string(a), to_string(b));
+  }
+  Shape shape = broadcast({a.begin(), a.end() - 2}, {b.begin(), b.end() - 2});
+  shape.push_back(a[a.size() - 2]);
+  shape.push_back(b.back());
+  return {DType::f32, shape};
+}
+
+int64_t MatMul::flops(const Operands& in, const TensorType& out) const {
+  return product_flops(out, in[0].shape.back());
+}
+
+}  // namespace lamina

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <span>
+#include <vector>
+
+#include "backends/backend.h"
+#include "graph/graph.h"
+
+namespace lamina {
+
+struct PlanOptions {
+  bool fuse = true;  // without it, no step does the work of two source layers
+};
+
+// What a step does and costs, for reports.
+struct StepInfo {
+  std::string name;  // of its first source layer
+  std::string type;  // likewise; "Copy" for a step that only changes layout
+  std::vector<LayerId> layers;
+  std::vector<Shape> shapes;  // of the outputs
+  KernelInfo kernel;
+  int64_t flops = 0;
+  size_t traffic_bytes = 0;    // inputs, outputs and stored weights, each counted once
+  size_t allocated_bytes = 0;  // arena and output memory that this step is the first to write
+  size_t in_use_bytes = 0;     // activations still needed after the step
+  size_t peak_bytes = 0;       // activations and scratch during the step
+};
+
+// A graph compiled for one device and one set of input shapes. Safe to run from several threads.
+class Plan {
+ public:
+  // Runs the passes, chooses kernels and plans memory. Weights are not touched until `load`.
+  Plan(Graph graph, std::shared_ptr<Backend> backend, const PlanOptions& options = {});
+  ~Plan();
+
+  const std::vector<SourceLayer>& layers() const;
+  const std::vector<TensorInfo>& inputs() const;
+  const std::vector<TensorInfo>& outputs() const;
+  std::vector<StepInfo> steps() const;
+  size_t arena_bytes() const;  // activations and scratch of one run
+
+  // Packs the weights, if that is not done yet. `run` calls it.
+  void load() const;
+
+  // Tensors are in the order of inputs() and outputs().
+  std::vector<Tensor> run(std::span<const Tensor> inputs) const;
+
+  // The same into the caller's tensors, with no allocation. `step_ms` is empty or has one entry
+  // for each step.
+  void run(std::span<const Tensor> inputs, std::span<Tensor> outputs,
+           std::span<double> step_ms = {}) const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace lamina

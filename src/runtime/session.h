@@ -1,0 +1,49 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "formats/network.h"
+#include "lamina/model.h"
+#include "runtime/plan.h"
+
+namespace lamina {
+
+// A plan, with what the importer said of its graph.
+struct CompiledModel {
+  Plan plan;
+  std::vector<std::string> seeded_layers;
+  std::optional<int64_t> caffe_data_bytes;
+  double plan_ms = 0;  // building the graph and the plan; packing weights comes on top
+};
+
+// An opened network on a device, with its plans for the input shapes seen lately.
+// Safe to use from several threads.
+class Session {
+ public:
+  Session(const std::string& model, const LoadOptions& options);
+  ~Session();
+
+  const NetworkInfo& info() const;
+  const LoadOptions& options() const;
+  Backend& backend() const;
+  double open_ms() const;  // parsing the files
+
+  // The declared inputs with the options' batch and shapes applied. A free batch stays free.
+  const std::vector<TensorInfo>& inputs() const;
+
+  // Inputs that `shapes` leaves out take their shape from inputs(), with a free batch of 1.
+  // Throws, naming the input and --shape, if another dimension is free.
+  std::shared_ptr<const CompiledModel> compile(const InputShapes& shapes = {},
+                                               const PlanOptions& options = {}) const;
+
+  // Checks names and types, plans for these shapes, and refuses seeded weights.
+  TensorMap run(const TensorMap& inputs) const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace lamina
