@@ -1,0 +1,41 @@
+"""Tests the module and the command in build/, or in the folder that LAMINA_BUILD names."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("LAMINA_BUILD", ROOT / "build")).resolve()
+sys.path.insert(0, str(BUILD / "python"))
+
+
+@pytest.fixture(scope="session")
+def command():
+    """The path of the `lamina` program."""
+    return BUILD / "bin" / "lamina"
+
+
+@pytest.fixture(scope="session")
+def cli(command):
+    """Runs `lamina` with the given arguments, checks its exit status and returns the process."""
+
+    def run(*arguments, status=0, **options):
+        done = subprocess.run(
+            [command, *map(str, arguments)], capture_output=True, encoding="utf-8", **options
+        )
+        assert done.returncode == status, done.stderr
+        return done
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    """Other people's models and pictures, which lie beside the checkout when they are there."""
+    folder = ROOT.parent / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("../shared is absent")
+    return folder
