@@ -1,0 +1,43 @@
+#pragma once
+
+#include "graph/op.h"
+
+// One overload for each op of one output. Each fills `y`, which has the inferred type and is not
+// empty, from inputs that the op's shape rule has accepted.
+namespace lamina::reference {
+
+using Inputs = std::vector<std::optional<Tensor>>;
+
+// Element `index` of an optional float32 input.
+inline double element_or(const Inputs& in, size_t input, int64_t index, double absent) {
+  return input < in.size() && in[input] ? in[input]->values<float>()[index] : absent;
+}
+
+void compute(const Conv& op, const Inputs& in, Tensor& y);
+void compute(const Dense& op, const Inputs& in, Tensor& y);
+void compute(const MatMul& op, const Inputs& in, Tensor& y);
+
+void compute(const Pool& op, const Inputs& in, Tensor& y);
+void compute(const Lrn& op, const Inputs& in, Tensor& y);
+void compute(const Resize& op, const Inputs& in, Tensor& y);
+
+void compute(const Unary& op, const Inputs& in, Tensor& y);
+void compute(const Binary& op, const Inputs& in, Tensor& y);
+void compute(const Affine& op, const Inputs& in, Tensor& y);
+void compute(const Select& op, const Inputs& in, Tensor& y);
+void compute(const Cast& op, const Inputs& in, Tensor& y);
+
+void compute(const Reduce& op, const Inputs& in, Tensor& y);
+void compute(const Softmax& op, const Inputs& in, Tensor& y);
+void compute(const LayerNorm& op, const Inputs& in, Tensor& y);
+
+void compute(const Copy& op, const Inputs& in, Tensor& y);
+void compute(const Reshape& op, const Inputs& in, Tensor& y);
+void compute(const Transpose& op, const Inputs& in, Tensor& y);
+void compute(const Slice& op, const Inputs& in, Tensor& y);
+void compute(const Broadcast& op, const Inputs& in, Tensor& y);
+void compute(const Concat& op, const Inputs& in, Tensor& y);
+void compute(const Pad& op, const Inputs& in, Tensor& y);
+void compute(const Gather& op, const Inputs& in, Tensor& y);
+
+}  // namespace lamina::reference

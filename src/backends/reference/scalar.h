@@ -1,0 +1,14 @@
+#pragma once
+
+#include "graph/ops/elementwise.h"
+
+// The functions of one and two numbers. Integer arithmetic wraps around.
+namespace lamina::reference {
+
+double activate(const Activation& function, double x);
+int64_t activate(const Activation& function, int64_t x);
+
+double combine(Binary::Kind kind, double a, double b);
+int64_t combine(Binary::Kind kind, int64_t a, int64_t b);  // throws on division by zero
+
+}  // namespace lamina::reference
