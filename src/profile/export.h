@@ -1,0 +1,22 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "profile/record.h"
+
+namespace lamina {
+
+std::string to_json(const Profile& profile);
+std::string to_csv(const Profile& profile);
+
+// A fragment with no script, for notebooks.
+std::string to_html(const Profile& profile);
+
+// Writes the form that the file's ending names. The file is replaced whole or not at all.
+void save(const Profile& profile, const std::filesystem::path& path);
+
+// Throws now what `save` would throw later for an unknown ending or a missing folder.
+void check_destination(const std::filesystem::path& path);
+
+}  // namespace lamina

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "profile/record.h"
+#include "runtime/session.h"
+
+namespace lamina {
+
+struct ProfileOptions {
+  bool fuse = true;             // without it, there is one row for each source layer
+  std::optional<int64_t> runs;  // by default, as many as make the median steady
+};
+
+// Times every layer of the session's network. Inputs that are not given get seeded values.
+Profile profile(const Session& session, const TensorMap& inputs = {},
+                const ProfileOptions& options = {});
+
+}  // namespace lamina

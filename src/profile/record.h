@@ -1,0 +1,109 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "backends/backend.h"
+
+// The one record behind every view of a profile. Whatever a source of timings may be unable to give
+// is optional, or is text or a list that is then empty. docs/profiling.md describes each field.
+namespace lamina {
+
+struct Timing {
+  std::optional<double> time_ms;  // the typical time of one run
+  std::optional<double> median_ms;
+  std::optional<double> min_ms;
+  std::optional<double> max_ms;
+  std::optional<int64_t> repetitions;
+};
+
+// The least time that the machine allows a layer, and what sets it.
+struct Floor {
+  double time_ms = 0;
+  std::string bound;  // "compute", or the name of a level of memory
+};
+
+struct LayerRecord {
+  int64_t index = 0;  // in running order
+  std::string name;
+  std::string type;
+  std::string direction = "forward";
+  std::vector<std::string> source_layers;
+  std::vector<Shape> shapes;
+  std::string kernel;
+  Timing timing;
+  std::optional<int64_t> flops;
+  std::optional<double> gain;
+  std::optional<Floor> floor;
+  std::optional<int64_t> traffic_bytes;
+  std::optional<int64_t> allocated_bytes;
+  std::optional<int64_t> in_use_bytes;
+  std::optional<int64_t> peak_bytes;
+  std::optional<int64_t> scratch_bytes;
+  std::optional<int64_t> weight_bytes;
+};
+
+struct ModelRecord {
+  std::string name;
+  std::string format;
+  std::string file;  // without its folder
+  std::vector<TensorInfo> inputs;
+  std::optional<int64_t> parameters;
+  std::optional<int64_t> seeded_layer_count;
+  std::vector<std::string> free_layers;  // source layers that no row names, since they cost no step
+};
+
+struct EngineRecord {
+  std::string name;
+  std::string version;
+  std::vector<std::pair<std::string, std::string>> libraries;  // name and version
+};
+
+struct MachineRecord {
+  std::string processor;
+  std::string instruction_set;
+  std::string architecture;
+  std::string os;
+  std::optional<int64_t> memory_bytes;
+  std::optional<Ceilings> ceilings;
+};
+
+struct SettingsRecord {
+  std::string device;
+  std::string precision;
+  std::string algorithms;
+  std::optional<int64_t> threads;
+  std::optional<int64_t> batch;
+  std::optional<bool> fused;
+  std::optional<bool> seeded_inputs;
+};
+
+struct TotalRecord {
+  Timing timing;                        // the wall time of a run, measured outside it
+  std::optional<double> unprofiled_ms;  // the same for runs that read no clock between steps
+  std::optional<double> row_quantile;   // of each row's samples that its time is; 0.5 when quiet
+  std::optional<double> uncertainty;    // half of the median's 95% interval, relative to it
+  std::optional<bool> noisy;
+  std::optional<int64_t> planned_bytes;
+};
+
+struct StartupRecord {
+  std::optional<double> load_ms;
+  std::optional<double> plan_ms;
+  std::optional<double> pack_ms;
+  std::optional<double> first_run_ms;
+};
+
+struct Profile {
+  std::string date;  // ISO 8601, UTC
+  ModelRecord model;
+  EngineRecord engine;
+  MachineRecord machine;
+  SettingsRecord settings;
+  StartupRecord startup;
+  TotalRecord total;
+  std::vector<LayerRecord> layers;
+};
+
+}  // namespace lamina
