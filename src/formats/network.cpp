@@ -1,11 +1,84 @@
 #include "formats/network.h"
 
+#include <algorithm>
+#include <cctype>
+
 #include "core/error.h"
+#include "core/mapped_file.h"
+#include "formats/caffe/network.h"
+#include "formats/zoo/zoo.h"
 
 namespace lamina {
+namespace {
 
-std::unique_ptr<Network> open_network(const std::string& model, const OpenOptions&) {
-  fail("{} is not in a format that Lamina reads", model);
+using std::filesystem::path;
+
+constexpr std::string_view kZooPrefix = "zoo:";
+
+std::string ending(const path& file) {
+  std::string text = file.extension().string();
+  std::ranges::transform(text, text.begin(), [](unsigned char c) { return std::tolower(c); });
+  return text;
+}
+
+std::shared_ptr<const MappedFile> open_content(const path& file) {
+  auto mapped = MappedFile::open(file);
+  if (mapped->bytes().empty()) fail("{} is empty", file.string());
+  if (mapped->bytes().starts_with("version https://git-lfs.")) {
+    fail("{} is a Git LFS pointer, not the file itself: run `git lfs pull`", file.string());
+  }
+  return mapped;
+}
+
+void check_caffe_weights(const path& weights) {
+  if (ending(weights) == ".prototxt") {
+    fail("{} is a network definition, but --weights takes a .caffemodel", weights.string());
+  }
+  if (ending(weights) == ".solverstate" || ending(weights) == ".h5") {
+    fail("{} is a solver's state or HDF5, but --weights takes a .caffemodel", weights.string());
+  }
+  open_content(weights);
+}
+
+std::unique_ptr<Network> open_caffe(std::string_view prototxt, NetworkInfo origin,
+                                    OpenOptions options) {
+  if (!options.weights && !origin.path.empty()) {
+    const path beside = path(origin.path).replace_extension(".caffemodel");
+    std::error_code ignored;
+    if (exists(symlink_status(beside, ignored))) options.weights = beside;
+  }
+  if (options.weights) check_caffe_weights(*options.weights);
+  return caffe::open(prototxt, std::move(origin), options);
+}
+
+[[noreturn]] void fail_on_caffemodel(const std::string& model, const OpenOptions& options) {
+  if (options.weights && ending(*options.weights) == ".prototxt") {
+    fail("the files are swapped: give {} as the model, with --weights {}",
+         options.weights->string(), model);
+  }
+  fail("{0} holds weights: give the network's .prototxt as the model, with --weights {0}", model);
+}
+
+}  // namespace
+
+std::unique_ptr<Network> open_network(const std::string& model, const OpenOptions& options) {
+  if (model.starts_with(kZooPrefix)) {
+    const std::string name = model.substr(kZooPrefix.size());
+    return open_caffe(zoo::prototxt(name), {.name = name, .format = "zoo"}, options);
+  }
+  const path file = model;
+  const std::string kind = ending(file);
+  if (kind == ".prototxt") {
+    return open_caffe(open_content(file)->bytes(),
+                      {.name = file.stem().string(), .format = "caffe", .path = file}, options);
+  }
+  if (kind == ".onnx") {
+    if (options.weights) fail("{} holds its own weights; --weights is for Caffe networks", model);
+    open_content(file);
+    fail("{}: ONNX is not supported", model);
+  }
+  if (kind == ".caffemodel") fail_on_caffemodel(model, options);
+  fail("'{}' is not a model: expected an .onnx or .prototxt file, or zoo:NAME", model);
 }
 
 }  // namespace lamina

@@ -1,0 +1,168 @@
+#include "formats/caffe/prototxt.h"
+
+#include <google/protobuf/io/tokenizer.h>
+#include <google/protobuf/text_format.h>
+
+#include <algorithm>
+#include <array>
+
+#include "core/error.h"
+#include "formats/caffe/upgrade.h"
+
+namespace lamina::caffe {
+namespace {
+
+using google::protobuf::TextFormat;
+using Position = std::pair<int, int>;  // line and column, from 0
+
+constexpr auto kHarmlessFields = std::to_array<std::string_view>(
+    {// How to compute
+     "engine", "force_nd_im2col", "sigmoid_param", "tanh_param", "debug_info",
+     // How to train
+     "weight_filler", "bias_filler", "filler", "data_filler", "lr_mult", "decay_mult", "blobs_lr",
+     "weight_decay", "propagate_down", "force_backward", "moving_average_fraction",
+     "stable_prod_grad", "mirror",
+     // Where the data comes from
+     "source", "backend", "root_folder", "shuffle", "rand_skip", "prefetch",
+     "force_encoded_color"});
+
+constexpr auto kSolverFields =
+    std::to_array<std::string_view>({"net", "train_net", "net_param", "base_lr", "max_iter"});
+
+template <class List, class Item>
+bool contains(const List& list, const Item& item) {
+  return std::find(list.begin(), list.end(), item) != list.end();
+}
+
+struct UnknownField {
+  Position position;
+  std::string name;
+
+  std::string complaint() const {
+    return fmt::format("line {}: the field '{}' is unknown, and could change the result",
+                       position.first + 1, name);
+  }
+};
+
+// The parser tells of each field that it skips in a warning, which ends with the name in quotes.
+class Diagnostics final : public google::protobuf::io::ErrorCollector {
+ public:
+  std::string first_error;
+  std::vector<UnknownField> unknown_fields;
+
+#if GOOGLE_PROTOBUF_VERSION >= 4022000
+  void RecordError(int line, int, absl::string_view text) override { error(line, text); }
+  void RecordWarning(int line, int column, absl::string_view text) override {
+    warning({line, column}, text);
+  }
+#else
+  void AddError(int line, int, const std::string& text) override { error(line, text); }
+  void AddWarning(int line, int column, const std::string& text) override {
+    warning({line, column}, text);
+  }
+#endif
+
+ private:
+  void error(int line, std::string_view text) {
+    if (first_error.empty()) first_error = fmt::format("line {}: {}", line + 1, text);
+  }
+
+  void warning(Position position, std::string_view text) {
+    text = text.substr(0, text.rfind('"'));
+    const std::string_view name = text.substr(text.rfind('"') + 1);
+    if (!contains(kHarmlessFields, name)) unknown_fields.push_back({position, std::string(name)});
+  }
+};
+
+std::string clean_text(std::string_view bytes) {
+  if (bytes.find('\0') != std::string_view::npos) {
+    fail("the file is binary or UTF-16, expected a network definition in UTF-8 text");
+  }
+  if (bytes.starts_with("\xEF\xBB\xBF")) bytes.remove_prefix(3);
+  std::string text(bytes);
+  // After a bare carriage return, a comment would swallow the rest of the network.
+  for (size_t index = 0; index < text.size(); ++index) {
+    if (text[index] == '\r' && text[index + 1] != '\n') text[index] = '\n';
+  }
+  return text;
+}
+
+// Gives each layer the first unknown field within it, and refuses one that is outside all layers.
+void assign_unknown_fields(const std::vector<UnknownField>& fields,
+                           const TextFormat::ParseInfoTree& places, const std::string& list_name,
+                           std::vector<Layer>& layers) {
+  const auto* list = schema::Net::descriptor()->FindFieldByName(list_name);
+  const auto place = [&](size_t index) {
+    const auto range = places.GetLocationRange(list, static_cast<int>(index));
+    return std::pair{Position{range.start.line, range.start.column},
+                     Position{range.end.line, range.end.column}};
+  };
+  // Layers in a [list] have no places of their own.
+  const bool placed = !layers.empty() && place(layers.size() - 1).first.first >= 0;
+  size_t index = placed ? 0 : layers.size();
+  for (const UnknownField& field : fields) {
+    while (index < layers.size() && place(index).second < field.position) ++index;
+    if (index == layers.size() || field.position < place(index).first) {
+      fail("{}", field.complaint());
+    }
+    if (layers[index].unknown_field.empty()) layers[index].unknown_field = field.complaint();
+  }
+}
+
+bool matches(const schema::Rule& rule, const schema::State& state) {
+  const auto is_on = [&](const std::string& stage) { return contains(state.stage(), stage); };
+  return (!rule.has_phase() || rule.phase() == schema::TEST) &&
+         (!rule.has_min_level() || state.level() >= rule.min_level()) &&
+         (!rule.has_max_level() || state.level() <= rule.max_level()) &&
+         std::all_of(rule.stage().begin(), rule.stage().end(), is_on) &&
+         std::none_of(rule.not_stage().begin(), rule.not_stage().end(), is_on);
+}
+
+bool is_included(const Layer& layer, const schema::State& state) {
+  const auto any_matches = [&](const auto& rules) {
+    return std::any_of(rules.begin(), rules.end(),
+                       [&](const schema::Rule& rule) { return matches(rule, state); });
+  };
+  if (layer.spec.include().empty()) return !any_matches(layer.spec.exclude());
+  if (!layer.spec.exclude().empty()) {
+    fail("{} has both include and exclude rules, expected one kind", layer.describe());
+  }
+  return any_matches(layer.spec.include());
+}
+
+}  // namespace
+
+Net parse_prototxt(std::string_view text) {
+  constexpr int kMaxNesting = 32;
+  Diagnostics diagnostics;
+  TextFormat::ParseInfoTree places;
+  TextFormat::Parser parser;
+  parser.AllowUnknownField(true);
+  parser.SetRecursionLimit(kMaxNesting);
+  parser.RecordErrorsTo(&diagnostics);
+  parser.WriteLocationsTo(&places);
+  schema::Net file;
+  if (!parser.ParseFromString(clean_text(text), &file) || !diagnostics.first_error.empty()) {
+    fail("{}", diagnostics.first_error);
+  }
+
+  std::vector<Layer> layers = upgraded_layers(file);
+  const auto is_for_solver = [](const UnknownField& field) {
+    return contains(kSolverFields, field.name);
+  };
+  if (layers.empty() && std::ranges::any_of(diagnostics.unknown_fields, is_for_solver)) {
+    fail("this is a solver, expected a network: give the file that its 'net' field names");
+  }
+  assign_unknown_fields(diagnostics.unknown_fields, places,
+                        file.layers().empty() ? "layer" : "layers", layers);
+  if (layers.empty()) fail("the file defines no layer");
+
+  Net net{.name = file.name()};
+  if (!file.input().empty()) net.add(upgraded_inputs(file));
+  for (Layer& layer : layers) {
+    if (is_included(layer, file.state())) net.add(std::move(layer));
+  }
+  return net;
+}
+
+}  // namespace lamina::caffe
