@@ -1,0 +1,1 @@
+lamina_test(backends lamina_backends)

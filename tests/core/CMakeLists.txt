@@ -1,0 +1,1 @@
+lamina_test(core lamina_core)

@@ -1,0 +1,1 @@
+lamina_test(graph lamina_graph)
