@@ -6,6 +6,7 @@
 #include "core/error.h"
 #include "core/mapped_file.h"
 #include "formats/caffe/network.h"
+#include "formats/onnx/network.h"
 #include "formats/zoo/zoo.h"
 
 namespace lamina {
@@ -75,7 +76,7 @@ std::unique_ptr<Network> open_network(const std::string& model, const OpenOption
   if (kind == ".onnx") {
     if (options.weights) fail("{} holds its own weights; --weights is for Caffe networks", model);
     open_content(file);
-    fail("{}: ONNX is not supported", model);
+    return onnx::open(file, options);
   }
   if (kind == ".caffemodel") fail_on_caffemodel(model, options);
   fail("'{}' is not a model: expected an .onnx or .prototxt file, or zoo:NAME", model);

@@ -1,0 +1,114 @@
+#include "formats/onnx/folding_builder.h"
+
+#include "backends/reference/evaluate.h"
+#include "core/error.h"
+
+namespace lamina::onnx {
+namespace {
+
+using Tensors = std::vector<std::optional<Tensor>>;
+
+constexpr int64_t kMaxEagerElements = 4096;
+// Bounds the stack and the repeated work of a read. Longer chains stay nodes, for the passes.
+constexpr int kMaxDeferredOps = 128;
+
+// A copy of `count` elements, so that a deferred source does not come to hold its own.
+Tensor piece_of(const Tensor& source, int64_t first, int64_t count) {
+  Tensor piece = Tensor::uninitialized({source.dtype(), {count}});
+  source.read_bytes(first, {piece.mutable_data(), piece.byte_size()});
+  return piece;
+}
+
+Tensor streamed_cast(const Tensor& source, DType to) {
+  return Tensor::deferred({to, source.shape()}, [=](int64_t first, std::span<std::byte> out) {
+    const auto count = static_cast<int64_t>(out.size() / size_of(to));
+    reference::evaluate(Cast{to}, {piece_of(source, first, count)})[0].read_bytes(0, out);
+  });
+}
+
+Tensor deferred_result(const Op& op, const Tensors& operands, const TensorType& type) {
+  if (std::holds_alternative<Cast>(op)) return streamed_cast(operands[0].value(), type.dtype);
+  const Tensor whole = Tensor::deferred(type, [=](int64_t first, std::span<std::byte> out) {
+    Tensors copies = operands;
+    for (std::optional<Tensor>& copy : copies) {
+      if (copy) copy = piece_of(*copy, 0, copy->size()).reshaped(copy->shape());
+    }
+    reference::evaluate(op, copies)[0].read_bytes(first, out);
+  });
+  // A reader that takes pieces will come back, so only then is the result kept.
+  return Tensor::deferred(type, [whole](int64_t first, std::span<std::byte> out) {
+    if (out.size() < whole.byte_size()) whole.data();
+    whole.read_bytes(first, out);
+  });
+}
+
+}  // namespace
+
+void FoldingBuilder::begin_layer(SourceLayer layer) { waiting_layer_ = std::move(layer); }
+
+SourceLayer& FoldingBuilder::enter_layer() {
+  if (waiting_layer_) {
+    builder_.begin_layer({}, {});
+    builder_.layer() = std::move(*waiting_layer_);
+    waiting_layer_.reset();
+  }
+  return builder_.layer();
+}
+
+void FoldingBuilder::end_layer(const std::vector<std::pair<std::string, ValueId>>& outputs) {
+  for (const auto& [name, value] : outputs) {
+    if (graph().constant(value) != nullptr) continue;
+    enter_layer().outputs.push_back({name, graph().type(value).dtype, graph().shape(value)});
+  }
+}
+
+ValueId FoldingBuilder::input(const TensorInfo& info) {
+  return builder_.input(info.name, {info.dtype, info.shape});
+}
+
+ValueId FoldingBuilder::weights(Tensor tensor) {
+  const bool counts = is_floating(tensor.dtype()) && !tensor.shape().empty();
+  const Origin origin{.uncounted_parameters = counts ? tensor.size() : 0};
+  const ValueId id = constant(std::move(tensor));
+  origins_[id] = origin;
+  return id;
+}
+
+ValueId FoldingBuilder::add(Op op, std::vector<ValueId> inputs) {
+  int64_t parameters = 0;
+  for (const ValueId id : inputs) parameters += std::exchange(origins_[id].uncounted_parameters, 0);
+  if (const std::optional<ValueId> folded = fold(op, inputs)) {
+    origins_[*folded].uncounted_parameters = parameters;
+    return *folded;
+  }
+  enter_layer().parameters += parameters;
+  return builder_.add(std::move(op), std::move(inputs));
+}
+
+std::optional<ValueId> FoldingBuilder::fold(const Op& op, const std::vector<ValueId>& inputs) {
+  Tensors operands;
+  int deferred_ops = 0;
+  int64_t largest = 0;
+  for (const ValueId id : inputs) {
+    operands.emplace_back();
+    if (id == kAbsent) continue;
+    deferred_ops += origins_[id].deferred_ops;
+    if (graph().constant(id) == nullptr || deferred_ops >= kMaxDeferredOps) return std::nullopt;
+    operands.back() = *graph().constant(id);
+    largest = std::max(largest, operands.back()->size());
+  }
+  const TensorType type = infer(op, graph().operands({op, inputs})).front();
+  ValueId id = kAbsent;
+  if (std::holds_alternative<Reshape>(op)) {
+    id = constant(operands[0].value().reshaped(type.shape));
+  } else if (deferred_ops == 0 && std::max(largest, type.size()) <= kMaxEagerElements) {
+    id = constant(reference::evaluate(op, operands)[0]);
+  } else {
+    id = constant(deferred_result(op, operands, type));
+    ++deferred_ops;
+  }
+  origins_[id].deferred_ops = deferred_ops;
+  return id;
+}
+
+}  // namespace lamina::onnx

@@ -1,0 +1,127 @@
+#include "formats/onnx/lower.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "formats/onnx/rules/rules.h"
+
+namespace lamina::onnx {
+namespace {
+
+const Rules& rules() {
+  static const Rules kRules = [] {
+    Rules all;
+    for (const auto group : {constant_rules, elementwise_rules, linear_rules, movement_rules,
+                             reduction_rules, resize_rules, window_rules}) {
+      all.merge(group());
+    }
+    return all;
+  }();
+  return kRules;
+}
+
+void find_unsupported(const Body& body, std::map<std::string, Names>& layers_by_op) {
+  for (const Node& node : body.nodes) {
+    if (node.op != "If" && !rules().contains(node.op)) layers_by_op[node.op].push_back(node.name);
+    for (const Body& branch : node.branches) find_unsupported(branch, layers_by_op);
+  }
+}
+
+class Lowering {
+ public:
+  Graph run(const Model& model, const InputShapes& shapes) && {
+    for (const TensorInfo& input : model.inputs) {
+      with_context(fmt::format("input '{}'", input.name), [&] {
+        const auto shape = shapes.find(input.name);
+        if (shape == shapes.end()) fail("no shape is given");
+        values_[input.name] = builder_.input({input.name, input.dtype, shape->second});
+      });
+    }
+    const Values results = lower(model.body);
+    for (size_t i = 0; i < results.size(); ++i) builder_.output(model.body.outputs[i], results[i]);
+    return std::move(builder_).finish();
+  }
+
+ private:
+  Values lower(const Body& body) {
+    for (const Node& node : body.nodes) with_context(describe(node), [&] { lower(node); });
+    return look_up(body.outputs);
+  }
+
+  void lower(const Node& node) {
+    const Values inputs = look_up(node.inputs);
+    Layer layer(node, inputs, builder_);
+    Values results;
+    if (node.op == "If") {
+      results = lower(chosen_branch(node, layer));
+      begin_layer(node, inputs);
+    } else {
+      begin_layer(node, inputs);
+      results = rules().at(node.op)(layer);
+      layer.check_all_read();
+    }
+    std::vector<std::pair<std::string, ValueId>> outputs;
+    for (size_t index = 0; index < node.outputs.size(); ++index) {
+      const std::string& name = node.outputs[index];
+      if (name.empty()) continue;
+      if (index >= results.size() || results[index] == kAbsent) {
+        fail("output {} ('{}') is not supported", index, name);
+      }
+      values_[name] = results[index];
+      outputs.emplace_back(name, results[index]);
+    }
+    builder_.end_layer(outputs);
+  }
+
+  // Exporters branch on shapes, for example to squeeze an axis only if it has one cell.
+  static const Body& chosen_branch(const Node& node, Layer& layer) {
+    const char* name = layer.number(layer.input(0), "cond") != 0 ? "then_branch" : "else_branch";
+    for (const Body& branch : node.branches) {
+      if (branch.attribute == name) return branch;
+    }
+    fail("attribute '{}' is missing", name);
+  }
+
+  void begin_layer(const Node& node, const Values& inputs) {
+    SourceLayer layer{node.name, node.op};
+    for (size_t index = 0; index < inputs.size(); ++index) {
+      if (inputs[index] != kAbsent && builder_.graph().constant(inputs[index]) == nullptr) {
+        layer.inputs.push_back(node.inputs[index]);
+      }
+    }
+    builder_.begin_layer(std::move(layer));
+  }
+
+  Values look_up(const Names& names) const {
+    Values values;
+    for (const std::string& name : names) {
+      const auto value = values_.find(name);
+      if (!name.empty() && value == values_.end()) fail("no earlier layer writes '{}'", name);
+      values.push_back(name.empty() ? kAbsent : value->second);
+    }
+    return values;
+  }
+
+  FoldingBuilder builder_;
+  std::unordered_map<std::string, ValueId> values_;
+};
+
+}  // namespace
+
+void check_supported(const Body& body) {
+  constexpr size_t kNamed = 3;
+  std::map<std::string, Names> layers_by_op;
+  find_unsupported(body, layers_by_op);
+  Names parts;
+  for (const auto& [op, layers] : layers_by_op) {
+    const auto named = std::span(layers).first(std::min(layers.size(), kNamed));
+    const size_t others = layers.size() - named.size();
+    parts.push_back(fmt::format("{} in '{}'{}", op, fmt::join(named, "', '"),
+                                others > 0 ? fmt::format(" and {} more", others) : ""));
+  }
+  if (!parts.empty()) fail("unsupported ops: {}", fmt::join(parts, "; "));
+}
+
+Graph lower(const Model& model, const InputShapes& shapes) { return Lowering().run(model, shapes); }
+
+}  // namespace lamina::onnx

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "lamina/tensor.h"
+
+// An ONNX file as plain data.
+namespace lamina::onnx {
+
+using Integers = std::vector<int64_t>;
+using Names = std::vector<std::string>;
+
+// Inside a function, stands for an attribute of the node that calls it.
+struct CallerAttribute {
+  std::string name;
+};
+
+// The empty state is any kind of attribute that no supported op has.
+using Attribute = std::variant<std::monostate, int64_t, float, std::string, Integers,
+                               std::vector<float>, Tensor, CallerAttribute>;
+using Attributes = std::map<std::string, Attribute, std::less<>>;
+
+struct Node;
+
+// Nodes in running order. Initializers are Constant nodes.
+struct Body {
+  std::string attribute;  // for a branch, the attribute that holds it
+  std::vector<Node> nodes;
+  Names outputs;
+};
+
+struct Node {
+  std::string name;
+  std::string op;  // with its domain in front, unless that is the standard one
+  int64_t opset = 0;
+  Names inputs;  // an empty name is an absent input, or an output that nothing needs
+  Names outputs;
+  Attributes attributes;
+  std::vector<Body> branches;
+};
+
+// "layer 'conv1' (Conv)", for messages.
+std::string describe(const Node& node);
+
+struct Model {
+  std::vector<TensorInfo> inputs;
+  Body body;                                   // with the model's functions inlined
+  std::map<std::string, TensorInfo> declared;  // the tensors whose rank the file states
+};
+
+// Weights stay in the file, or in its external data, as deferred tensors.
+Model read_model(const std::filesystem::path& path);
+
+// What is assumed of an input whose rank is unknown.
+inline TensorInfo any_picture(std::string name, DType dtype = DType::f32) {
+  return {std::move(name), dtype, Shape(4, kFreeDim)};
+}
+
+}  // namespace lamina::onnx
