@@ -1,0 +1,135 @@
+#include "backends/cpu/backend.h"
+
+#include <fmt/ranges.h>
+#include <hwy/highway.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <mutex>
+
+#include "backends/cpu/ceilings.h"
+#include "backends/cpu/context.h"
+#include "backends/cpu/topology.h"
+#include "backends/reference/evaluate.h"
+#include "core/error.h"
+#include "core/math.h"
+#include "core/overloaded.h"
+#include "core/pages.h"
+
+namespace lamina::cpu {
+namespace {
+
+std::string instruction_set_name(int64_t target) {
+  switch (target) {
+    case HWY_AVX3: return "avx512";
+    case HWY_AVX2: return "avx2";
+    case HWY_SSE4: return "sse4";
+    default: return HWY_ARCH_ARM && target <= HWY_STATIC_TARGET ? "neon" : "baseline";
+  }
+}
+
+const std::vector<int64_t>& runnable_targets() {
+  static const std::vector<int64_t> kTargets = hwy::SupportedAndGeneratedTargets();
+  return kTargets;
+}
+
+// Null where there is no fast kernel.
+std::unique_ptr<HostKernel> make_fast_kernel(const Task& task, [[maybe_unused]] Context& context) {
+  return std::visit(
+      Overloaded{
+          [](const auto&) -> std::unique_ptr<HostKernel> { return nullptr; },
+      },
+      task.op);
+}
+
+struct Loading {
+  HostKernel* kernel;
+  size_t offset;
+  size_t bytes;  // in the plan's block of weights
+};
+
+class CpuBackend final : public Backend {
+ public:
+  explicit CpuBackend(const BackendOptions& options)
+      : context_{ThreadPool(options.threads > 0 ? options.threads : available_cpus()),
+                 options.direct_only} {}
+
+  DeviceInfo device() const override {
+    return {"cpu",
+            processor_name(),
+            instruction_set_name(hwy::SupportedAndGeneratedTargets().front()),
+            context_.pool.threads(),
+            {{"highway", fmt::format("{}.{}.{}", HWY_MAJOR, HWY_MINOR, HWY_PATCH)}}};
+  }
+
+  Ceilings measure_ceilings() override { return cpu::measure_ceilings(context_.pool); }
+
+  std::unique_ptr<Kernel> prepare(const Task& task) override {
+    std::unique_ptr<HostKernel> kernel = make_fast_kernel(task, context_);
+    return kernel ? std::move(kernel) : reference::make_kernel(task);
+  }
+
+  void load(Schedule& schedule) override {
+    std::vector<Loading> loadings;
+    size_t total = 0;
+    for (const Step& step : schedule.steps) {
+      auto* kernel = static_cast<HostKernel*>(step.kernel.get());
+      const bool packed = dynamic_cast<PackedKernel*>(kernel) != nullptr;
+      loadings.push_back({kernel, total, packed ? kernel->info().weight_bytes : 0});
+      total += round_up(loadings.back().bytes, 64);
+    }
+    const auto block = std::make_shared<Pages>(total);
+    const auto load_one = [&](const Loading& loading) {
+      loading.kernel->load();
+      if (auto* packed = dynamic_cast<PackedKernel*>(loading.kernel)) {
+        packed->pack({block, reinterpret_cast<float*>(block->data() + loading.offset)});
+      }
+    };
+    // A layer that is large against the whole has the pool to itself; the rest go side by side.
+    const auto large = std::stable_partition(loadings.begin(), loadings.end(), [&](auto& loading) {
+      return loading.bytes * 4 * context_.pool.threads() <= total;
+    });
+    std::for_each(large, loadings.end(), load_one);
+    context_.pool.run(large - loadings.begin(), [&](int64_t job, int) { load_one(loadings[job]); });
+  }
+
+  std::unique_ptr<Executor> make_executor(const Schedule& schedule) override {
+    return make_host_executor(schedule);
+  }
+
+ private:
+  Context context_;
+};
+
+}  // namespace
+
+std::vector<std::string> instruction_sets() {
+  std::vector<std::string> names;
+  for (const int64_t target : runnable_targets()) names.push_back(instruction_set_name(target));
+  names.erase(std::unique(names.begin(), names.end()), names.end());
+  return names;
+}
+
+void use_instruction_set(std::string_view name) {
+  for (const int64_t target : runnable_targets()) {
+    if (instruction_set_name(target) == name) {
+      hwy::DisableTargets(target - 1);  // better targets have lower bits
+      return;
+    }
+  }
+  fail("this CPU has no instruction set '{}'; it has {}", name,
+       fmt::join(instruction_sets(), ", "));
+}
+
+std::shared_ptr<Backend> open(const BackendOptions& options) {
+  [[maybe_unused]] static const bool kEnvironmentRead = [] {
+    const char* name = std::getenv("LAMINA_ISA");
+    if (name != nullptr && *name != '\0') {
+      with_context("LAMINA_ISA", [&] { use_instruction_set(name); });
+    }
+    return true;
+  }();
+  return std::make_shared<CpuBackend>(options);
+}
+
+}  // namespace lamina::cpu

@@ -1,0 +1,79 @@
+#include "backends/cpu/topology.h"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <array>
+#include <fstream>
+#include <limits>
+
+#include "core/math.h"
+
+namespace lamina::cpu {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int64_t kUnlimited = std::numeric_limits<int>::max();
+
+int64_t affinity_cpus() {
+  std::array<cpu_set_t, 8> mask{};
+  return sched_getaffinity(0, sizeof mask, mask.data()) == 0 ? CPU_COUNT_S(sizeof mask, mask.data())
+                                                             : 1;
+}
+
+// Version 2 of cgroups keeps quota and period in one file, and version 1 in two.
+int64_t quota_cpus(const fs::path& group) {
+  int64_t quota = 0;
+  int64_t period = 0;
+  std::ifstream(group / "cpu.max") >> quota >> period;
+  std::ifstream(group / "cpu.cfs_quota_us") >> quota;
+  std::ifstream(group / "cpu.cfs_period_us") >> period;
+  return quota > 0 && period > 0 ? ceil_div(quota, period) : kUnlimited;
+}
+
+int64_t cgroup_cpus(const fs::path& root) {
+  int64_t cpus = kUnlimited;
+  std::ifstream memberships(root / "proc/self/cgroup");
+  for (std::string id, controllers, path; std::getline(memberships, id, ':') &&
+                                          std::getline(memberships, controllers, ':') &&
+                                          std::getline(memberships, path);) {
+    const bool unified = controllers.empty();
+    if (!unified && (',' + controllers + ',').find(",cpu,") == std::string::npos) continue;
+    fs::path group = root / (unified ? "sys/fs/cgroup" : "sys/fs/cgroup/cpu");
+    cpus = std::min(cpus, quota_cpus(group));
+    for (const fs::path& name : fs::path(path).relative_path()) {
+      cpus = std::min(cpus, quota_cpus(group /= name));
+    }
+  }
+  return cpus;
+}
+
+size_t cache_bytes(int index) {
+  size_t kibibytes = 0;
+  std::ifstream("/sys/devices/system/cpu/cpu0/cache/index" + std::to_string(index) + "/size") >>
+      kibibytes;
+  return kibibytes << 10;
+}
+
+}  // namespace
+
+int available_cpus(const fs::path& root) {
+  return static_cast<int>(std::min(affinity_cpus(), cgroup_cpus(root)));
+}
+
+const Caches& caches() {
+  constexpr size_t kSmallestL2 = size_t{256} << 10;
+  static const Caches kCaches{std::max(cache_bytes(2), kSmallestL2), cache_bytes(3)};
+  return kCaches;
+}
+
+std::string processor_name() {
+  std::ifstream facts("/proc/cpuinfo");
+  for (std::string line; std::getline(facts, line);) {
+    if (line.starts_with("model name")) return line.substr(line.find(':') + 2);
+  }
+  return "CPU";
+}
+
+}  // namespace lamina::cpu
