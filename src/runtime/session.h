@@ -33,6 +33,9 @@ class Session {
   // The declared inputs with the options' batch and shapes applied. A free batch stays free.
   const std::vector<TensorInfo>& inputs() const;
 
+  // A dimension that changes with a free dimension of an input is kFreeDim.
+  std::vector<TensorInfo> outputs() const;
+
   // Inputs that `shapes` leaves out take their shape from inputs(), with a free batch of 1.
   // Throws, naming the input and --shape, if another dimension is free.
   std::shared_ptr<const CompiledModel> compile(const InputShapes& shapes = {},

@@ -1,0 +1,234 @@
+#include "runtime/plan.h"
+
+#include <atomic>
+#include <exception>
+
+#include "core/error.h"
+#include "passes/layout/order.h"
+#include "passes/layout/program.h"
+#include "runtime/memory_plan.h"
+
+namespace lamina {
+namespace {
+
+StepInfo describe(const ProgramStep& step, const std::vector<SourceLayer>& layers) {
+  const Task& task = step.task;
+  StepInfo info{.name = std::string(op_name(task.op)), .layers = step.layers};
+  info.type = info.name;
+  if (!step.layers.empty()) {
+    const SourceLayer& first = layers.at(step.layers.front());
+    info.name = first.name;
+    if (!std::holds_alternative<Copy>(task.op)) info.type = first.type;
+  }
+  std::vector<std::optional<TensorType>> types;
+  for (const std::optional<Operand>& input : task.inputs) {
+    types.push_back(input ? std::optional<TensorType>(input->view) : std::nullopt);
+  }
+  info.flops = flops(task.op, Operands(std::move(types)));
+
+  for (auto address = step.inputs.begin(); address != step.inputs.end(); ++address) {
+    const bool repeated = std::find(step.inputs.begin(), address, *address) != address;
+    if (address->buffer == kNoBuffer || repeated) continue;
+    const View& view = task.input(address - step.inputs.begin())->view;
+    info.traffic_bytes += stored_size(view) * size_of(view.dtype);
+  }
+  for (const View& output : task.outputs) {
+    info.shapes.push_back(output.shape);
+    info.traffic_bytes += output.byte_size();
+  }
+  return info;
+}
+
+// A buffer counts from the first step that writes it to the last that reads it. The caller's inputs
+// never count, and its outputs count to the end.
+void count_memory(const Program& program, std::vector<StepInfo>& steps) {
+  std::vector<size_t> freed(steps.size());
+  for (const Buffer& buffer : program.buffers) {
+    if (buffer.first_step < 0 || buffer.space == Location::Space::input) continue;
+    steps[buffer.first_step].allocated_bytes += buffer.bytes;
+    if (buffer.space == Location::Space::arena) freed[buffer.last_step] += buffer.bytes;
+  }
+  size_t in_use = 0;
+  for (size_t index = 0; index < steps.size(); ++index) {
+    StepInfo& step = steps[index];
+    in_use += step.allocated_bytes;
+    step.peak_bytes = in_use + step.kernel.scratch_bytes;
+    in_use -= freed[index];
+    step.in_use_bytes = in_use;
+  }
+}
+
+void assign_locations(const Program& program, Schedule& schedule) {
+  std::vector<Lifetime> lifetimes;  // of the buffers, then of each step's scratch
+  for (const Buffer& buffer : program.buffers) {
+    const bool in_arena = buffer.space == Location::Space::arena && buffer.first_step >= 0;
+    lifetimes.push_back({in_arena ? buffer.bytes : 0, buffer.first_step, buffer.last_step});
+  }
+  for (int now = 0; now < std::ssize(schedule.steps); ++now) {
+    lifetimes.push_back({schedule.steps[now].kernel->info().scratch_bytes, now, now});
+  }
+  const MemoryPlan memory = plan_memory(lifetimes);
+  const auto locate = [&](const Address& address) -> Location {
+    if (address.buffer == kNoBuffer) return {};
+    const Buffer& buffer = program.buffers[address.buffer];
+    return {buffer.space, buffer.port, memory.offsets[address.buffer] + address.offset};
+  };
+  schedule.arena_bytes = memory.bytes;
+  for (size_t index = 0; index < schedule.steps.size(); ++index) {
+    Step& step = schedule.steps[index];
+    for (const Address& input : program.steps[index].inputs) step.inputs.push_back(locate(input));
+    for (const Address& out : program.steps[index].outputs) step.outputs.push_back(locate(out));
+    step.scratch_offset = memory.offsets[program.buffers.size() + index];
+  }
+}
+
+void add_ports(const Graph& graph, const std::vector<Port>& ports, std::vector<TensorInfo>& infos,
+               std::vector<TensorType>& types) {
+  for (const Port& port : ports) {
+    types.push_back(graph.type(port.value));
+    infos.push_back({port.name, types.back().dtype, types.back().shape});
+  }
+}
+
+void check_tensors(std::string_view role, std::span<const Tensor> tensors,
+                   const std::vector<TensorInfo>& ports) {
+  if (tensors.size() != ports.size()) {
+    fail("{} {} tensors came, expected {}", tensors.size(), role, ports.size());
+  }
+  for (size_t index = 0; index < ports.size(); ++index) {
+    const Tensor& tensor = tensors[index];
+    const TensorInfo& port = ports[index];
+    if (tensor.dtype() != port.dtype || tensor.shape() != port.shape) {
+      fail("{} '{}' is {} {}, expected {} {}", role, port.name, to_string(tensor.dtype()),
+           to_string(tensor.shape()), to_string(port.dtype), to_string(port.shape));
+    }
+  }
+}
+
+// All that one run needs for itself.
+struct Runner {
+  std::unique_ptr<Executor> executor;
+  std::vector<const std::byte*> inputs;
+  std::vector<std::byte*> outputs;
+};
+
+}  // namespace
+
+struct Plan::State {
+  std::shared_ptr<Backend> backend;
+  std::vector<SourceLayer> layers;
+  std::vector<TensorInfo> inputs;
+  std::vector<TensorInfo> outputs;
+  std::vector<StepInfo> steps;  // without what loading may change
+  Schedule schedule;
+
+  std::mutex loading;
+  std::atomic<bool> loaded = false;
+  std::exception_ptr load_error;  // a half-loaded schedule cannot be loaded again
+
+  std::mutex pooling;
+  std::vector<Runner> idle;
+
+  Runner take_runner() {
+    {
+      const std::lock_guard lock(pooling);
+      if (!idle.empty()) {
+        Runner runner = std::move(idle.back());
+        idle.pop_back();
+        return runner;
+      }
+    }
+    return {backend->make_executor(schedule), std::vector<const std::byte*>(inputs.size()),
+            std::vector<std::byte*>(outputs.size())};
+  }
+
+  void give_back(Runner runner) {
+    const std::lock_guard lock(pooling);
+    idle.push_back(std::move(runner));
+  }
+};
+
+Plan::Plan(Graph graph, std::shared_ptr<Backend> backend, const PlanOptions& options)
+    : state_(std::make_unique<State>()) {
+  (void)options;
+  const Program program = lay_out(graph);
+
+  State& state = *state_;
+  state.backend = std::move(backend);
+  state.layers = std::move(graph.layers);
+  add_ports(graph, graph.inputs, state.inputs, state.schedule.inputs);
+  add_ports(graph, graph.outputs, state.outputs, state.schedule.outputs);
+  for (const ProgramStep& step : program.steps) {
+    StepInfo& info = state.steps.emplace_back(describe(step, state.layers));
+    auto kernel = with_context(fmt::format("layer '{}' ({})", info.name, info.type),
+                               [&] { return state.backend->prepare(step.task); });
+    info.kernel = kernel->info();
+    state.schedule.steps.push_back({info.name, std::move(kernel)});
+  }
+  assign_locations(program, state.schedule);
+  count_memory(program, state.steps);
+}
+
+Plan::~Plan() = default;
+
+const std::vector<SourceLayer>& Plan::layers() const { return state_->layers; }
+const std::vector<TensorInfo>& Plan::inputs() const { return state_->inputs; }
+const std::vector<TensorInfo>& Plan::outputs() const { return state_->outputs; }
+size_t Plan::arena_bytes() const { return state_->schedule.arena_bytes; }
+
+std::vector<StepInfo> Plan::steps() const {
+  const std::lock_guard lock(state_->loading);
+  std::vector<StepInfo> steps = state_->steps;
+  for (size_t index = 0; index < steps.size(); ++index) {
+    StepInfo& step = steps[index];
+    step.peak_bytes -= step.kernel.scratch_bytes;
+    step.kernel = state_->schedule.steps[index].kernel->info();
+    step.peak_bytes += step.kernel.scratch_bytes;
+    step.traffic_bytes += step.kernel.weight_bytes;
+  }
+  return steps;
+}
+
+void Plan::load() const {
+  State& state = *state_;
+  if (state.loaded) return;
+  const std::lock_guard lock(state.loading);
+  if (state.load_error) std::rethrow_exception(state.load_error);
+  if (state.loaded) return;
+  try {
+    state.backend->load(state.schedule);
+  } catch (...) {
+    state.load_error = std::current_exception();
+    throw;
+  }
+  state.loaded = true;
+}
+
+std::vector<Tensor> Plan::run(std::span<const Tensor> inputs) const {
+  std::vector<Tensor> outputs;
+  outputs.reserve(state_->outputs.size());
+  for (const TensorType& type : state_->schedule.outputs) {
+    outputs.push_back(Tensor::uninitialized(type));
+  }
+  run(inputs, outputs);
+  return outputs;
+}
+
+void Plan::run(std::span<const Tensor> inputs, std::span<Tensor> outputs,
+               std::span<double> step_ms) const {
+  check_tensors("input", inputs, state_->inputs);
+  check_tensors("output", outputs, state_->outputs);
+  if (!step_ms.empty() && step_ms.size() != state_->steps.size()) {
+    fail("there is room for {} step times, expected {}", step_ms.size(), state_->steps.size());
+  }
+  load();
+  Runner runner = state_->take_runner();
+  std::transform(inputs.begin(), inputs.end(), runner.inputs.begin(),
+                 [](const Tensor& tensor) { return tensor.data(); });
+  std::transform(outputs.begin(), outputs.end(), runner.outputs.begin(),
+                 [](Tensor& tensor) { return tensor.mutable_data(); });
+  runner.executor->run(runner.inputs, runner.outputs, step_ms);
+  state_->give_back(std::move(runner));
+}
+
+}  // namespace lamina

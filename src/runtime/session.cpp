@@ -1,0 +1,149 @@
+#include "runtime/session.h"
+
+#include <chrono>
+
+#include "core/error.h"
+#include "runtime/plan_cache.h"
+#include "runtime/shapes.h"
+
+namespace lamina {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr size_t kMaxCachedPlans = 8;
+constexpr size_t kMaxCachedBytes = size_t{1} << 30;
+
+double ms_since(Clock::time_point start) {
+  return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
+}
+
+void check_options(const LoadOptions& options) {
+  if (options.batch && *options.batch < 1) {
+    fail("the batch is {}, expected 1 or more", *options.batch);
+  }
+  if (options.threads < 0) fail("the thread count is {}, expected 0 or more", options.threads);
+  if (options.algorithms != "auto" && options.algorithms != "direct") {
+    fail("the algorithms are '{}', expected 'auto' or 'direct'", options.algorithms);
+  }
+}
+
+// Each plan has an arena, and packs the weights in its own way.
+size_t resident_bytes(const Plan& plan) {
+  size_t bytes = plan.arena_bytes();
+  for (const StepInfo& step : plan.steps()) bytes += step.kernel.weight_bytes;
+  return bytes;
+}
+
+[[noreturn]] void refuse_seeded(const NetworkInfo& info, const std::vector<std::string>& layers) {
+  constexpr size_t kNamed = 3;
+  std::string names;
+  for (size_t index = 0; index < std::min(layers.size(), kNamed); ++index) {
+    names += fmt::format("{}'{}'", index == 0 ? "" : ", ", layers[index]);
+  }
+  if (layers.size() > kNamed) names += fmt::format(" and {} more", layers.size() - kNamed);
+  fail(
+      "{} has no trained weights for layer{} {}, so it can be profiled but not run; pass them with "
+      "--weights FILE (the `weights` option in code)",
+      info.path.empty() ? info.name : info.path.string(), layers.size() == 1 ? "" : "s", names);
+}
+
+const Tensor& find_input(const TensorMap& tensors, const TensorInfo& input) {
+  const auto found = tensors.find(input.name);
+  if (found == tensors.end()) {
+    fail("input '{}' is missing, expected {} {}", input.name, to_string(input.dtype),
+         to_string(input.shape));
+  }
+  if (found->second.dtype() != input.dtype) {
+    fail("input '{}' is {}, expected {}", input.name, to_string(found->second.dtype()),
+         to_string(input.dtype));
+  }
+  return found->second;
+}
+
+}  // namespace
+
+struct Session::State {
+  LoadOptions options;
+  std::shared_ptr<Backend> backend;
+  std::unique_ptr<Network> network;
+  std::vector<TensorInfo> inputs;
+  double open_ms = 0;
+
+  PlanCache cache{kMaxCachedPlans, kMaxCachedBytes};
+  std::mutex planning;  // threads that meet a new size together plan it once
+  std::optional<std::vector<TensorInfo>> outputs;
+
+  std::shared_ptr<const CompiledModel> compile(PlanCache::Key key) {
+    if (auto cached = cache.find(key)) return cached;
+    const std::lock_guard lock(planning);
+    if (auto cached = cache.find(key)) return cached;
+
+    const Clock::time_point start = Clock::now();
+    ImportedGraph imported = build_graph(*network, key.shapes);
+    std::shared_ptr<const CompiledModel> model(new CompiledModel{
+        Plan(std::move(imported.graph), backend, {.fuse = key.fuse}),
+        std::move(imported.seeded_layers), imported.caffe_data_bytes, ms_since(start)});
+    cache.insert(std::move(key), model, resident_bytes(model->plan));
+    return model;
+  }
+};
+
+Session::Session(const std::string& model, const LoadOptions& options)
+    : state_(std::make_unique<State>()) {
+  check_options(options);
+  state_->options = options;
+  state_->backend = open_backend({.device = options.device,
+                                  .precision = options.precision,
+                                  .threads = options.threads,
+                                  .direct_only = options.algorithms == "direct"});
+  const Clock::time_point start = Clock::now();
+  state_->network = open_network(model, {options.weights, options.inputs, options.outputs});
+  state_->open_ms = ms_since(start);
+  state_->inputs = apply_options(info().inputs, options);
+}
+
+Session::~Session() = default;
+
+const NetworkInfo& Session::info() const { return state_->network->info(); }
+const LoadOptions& Session::options() const { return state_->options; }
+Backend& Session::backend() const { return *state_->backend; }
+double Session::open_ms() const { return state_->open_ms; }
+const std::vector<TensorInfo>& Session::inputs() const { return state_->inputs; }
+
+std::vector<TensorInfo> Session::outputs() const {
+  const std::lock_guard lock(state_->planning);
+  if (!state_->outputs) state_->outputs = probe_outputs(*state_->network, inputs());
+  return *state_->outputs;
+}
+
+std::shared_ptr<const CompiledModel> Session::compile(const InputShapes& shapes,
+                                                      const PlanOptions& options) const {
+  return state_->compile({settle_shapes(inputs(), shapes), options.fuse});
+}
+
+TensorMap Session::run(const TensorMap& inputs) const {
+  for (const auto& [name, tensor] : inputs) check_input_name(state_->inputs, name);
+  std::vector<Tensor> tensors;
+  PlanCache::Key key;
+  for (const TensorInfo& input : state_->inputs) {
+    tensors.push_back(find_input(inputs, input));
+    key.shapes.push_back(tensors.back().shape());
+  }
+  const std::shared_ptr<const CompiledModel> model = state_->compile(std::move(key));
+  if (!model->seeded_layers.empty()) refuse_seeded(info(), model->seeded_layers);
+  try {
+    model->plan.load();
+  } catch (...) {
+    state_->cache.erase(model);  // so that the next run starts afresh
+    throw;
+  }
+  std::vector<Tensor> results = model->plan.run(tensors);
+  TensorMap outputs;
+  for (size_t index = 0; index < results.size(); ++index) {
+    outputs.emplace(model->plan.outputs()[index].name, std::move(results[index]));
+  }
+  return outputs;
+}
+
+}  // namespace lamina
