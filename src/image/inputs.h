@@ -13,6 +13,7 @@ namespace lamina {
 
 struct Inputs {
   TensorMap tensors;
+  std::vector<std::filesystem::path> tensor_files;
   std::vector<std::filesystem::path> pictures;  // not read yet
   TensorInfo picture_input;                     // the input that the pictures feed, if any
 };

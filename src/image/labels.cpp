@@ -1,0 +1,51 @@
+#include "image/labels.h"
+
+#include <nlohmann/json.hpp>
+
+#include "core/error.h"
+#include "core/mapped_file.h"
+
+namespace lamina {
+namespace {
+
+std::string_view trim(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
+  return text.substr(0, text.find_last_not_of(" \t") + 1);
+}
+
+std::string_view without_wordnet_id(std::string_view label) {
+  constexpr size_t kLength = 9;
+  const bool has_id = label.starts_with('n') &&
+                      label.find_first_not_of("0123456789", 1) == kLength &&
+                      label.find_first_of(" \t") == kLength;
+  return has_id ? trim(label.substr(kLength)) : label;
+}
+
+bool is_utf8_text(std::string_view bytes) {
+  try {
+    nlohmann::json(bytes).dump();
+  } catch (const nlohmann::json::type_error&) {
+    return false;
+  }
+  return bytes.find('\0') == bytes.npos;
+}
+
+}  // namespace
+
+std::vector<std::string> read_labels(const std::filesystem::path& path) {
+  const auto file = MappedFile::open(path);
+  std::string_view rest = file->bytes();
+  if (!is_utf8_text(rest)) fail("{} is not UTF-8 text; save it as UTF-8", path.string());
+  if (rest.starts_with("\xef\xbb\xbf")) rest.remove_prefix(3);
+  std::vector<std::string> labels;
+  while (!rest.empty()) {
+    const size_t end = std::min(rest.find_first_of("\r\n"), rest.size());
+    const std::string_view line = trim(rest.substr(0, end));
+    if (!line.empty()) labels.emplace_back(without_wordnet_id(line));
+    rest.remove_prefix(std::min(end + 1, rest.size()));
+  }
+  if (labels.empty()) fail("{} has no labels", path.string());
+  return labels;
+}
+
+}  // namespace lamina

@@ -1,0 +1,64 @@
+#include "image/output_folder.h"
+
+#include "core/error.h"
+#include "formats/npy.h"
+
+namespace lamina {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr size_t kMaxStemBytes = 200;
+
+std::string safe_stem(std::string name) {
+  if (name.size() > kMaxStemBytes) {
+    size_t end = kMaxStemBytes;
+    while (end > 0 && (name[end] & 0xc0) == 0x80) --end;  // between characters
+    name.resize(end);
+  }
+  for (char& letter : name) {
+    const auto byte = static_cast<uint8_t>(letter);
+    if (byte < 0x80 && std::isalnum(byte) == 0 && letter != '.' && letter != '-') letter = '_';
+  }
+  if (name.empty() || name.front() == '.' || name.front() == '-') return '_' + name;
+  return name;
+}
+
+std::string lower_case(std::string text) {
+  for (char& letter : text) letter = static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
+  return text;
+}
+
+}  // namespace
+
+OutputFolder::OutputFolder(fs::path folder, std::vector<fs::path> sources)
+    : folder_(std::move(folder)), sources_(std::move(sources)) {
+  std::error_code error;
+  fs::create_directories(folder_, error);
+  if (error) fail("cannot create the folder {}: {}", folder_.string(), error.message());
+}
+
+fs::path OutputFolder::claim(const std::string& stem) {
+  // No safe stem holds a tilde, so a numbered one clashes with none.
+  const int count = ++claims_[lower_case(stem)];
+  fs::path path = folder_ / (count == 1 ? stem + ".npy" : fmt::format("{}~{}.npy", stem, count));
+  const bool is_source = std::any_of(sources_.begin(), sources_.end(), [&](const fs::path& source) {
+    std::error_code error;
+    return fs::equivalent(source, path, error);
+  });
+  return is_source ? claim(stem) : path;
+}
+
+OutputFolder::Files OutputFolder::save(const std::string& prefix, const TensorMap& tensors) {
+  Files files;
+  for (const bool keeps_name : {true, false}) {  // so that "a/b" cannot take the file of "a_b"
+    for (const auto& [name, tensor] : tensors) {
+      if ((safe_stem(name) == name) != keeps_name) continue;
+      files[name] = claim(safe_stem(prefix + name));
+      write_npy(files[name], tensor);
+    }
+  }
+  return files;
+}
+
+}  // namespace lamina

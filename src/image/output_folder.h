@@ -1,0 +1,32 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "lamina/model.h"
+
+namespace lamina {
+
+// Saves tensors as .npy files directly inside one folder, whatever their names hold. No two get the
+// same file, even where the file system ignores case.
+class OutputFolder {
+ public:
+  using Files = std::map<std::string, std::filesystem::path>;
+
+  // Creates the folder. None of `sources` will be overwritten.
+  OutputFolder(std::filesystem::path folder, std::vector<std::filesystem::path> sources);
+
+  // Returns each tensor's file, which is named after `prefix` and the tensor.
+  Files save(const std::string& prefix, const TensorMap& tensors);
+
+ private:
+  std::filesystem::path claim(const std::string& stem);
+
+  std::filesystem::path folder_;
+  std::vector<std::filesystem::path> sources_;
+  std::map<std::string, int> claims_;  // by the stem in lower case
+};
+
+}  // namespace lamina

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <filesystem>
+
+#include "image/recipe.h"
+#include "image/resize.h"
+
+namespace lamina {
+
+// Turns pictures into one input of a model. Safe to use from several threads.
+class Preprocessor {
+ public:
+  // Throws unless the input is float32, NCHW or NHWC, with one or three channels.
+  Preprocessor(const NetworkInfo& network, const TensorInfo& input,
+               const PreprocessOptions& options);
+
+  const Recipe& recipe() const { return recipe_; }
+
+  // Of a batch of one, unless that depends on the picture.
+  std::optional<Shape> shape() const;
+
+  // Each gives a batch of one.
+  Tensor prepare(const Picture& picture) const;
+  Tensor load(const std::filesystem::path& path) const;
+
+ private:
+  Shape shape_for(Extent extent) const;
+  void check_recipe() const;
+  Tensor normalize(const Picture& picture, const Region& region) const;
+
+  bool channels_last_ = false;
+  int64_t channels_ = 3;
+  Recipe recipe_;
+};
+
+}  // namespace lamina
