@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(lamina VERSION 0.1.0 LANGUAGES CXX)
 
 option(LAMINA_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(LAMINA_PYTHON "Build the Python module, which needs nanobind" OFF)
 option(LAMINA_WERROR "Treat compiler warnings as errors" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -29,6 +30,10 @@ foreach(folder core graph backends passes formats runtime image profile cli)
     add_subdirectory(src/${folder})
   endif()
 endforeach()
+
+if(LAMINA_PYTHON)
+  add_subdirectory(python)
+endif()
 
 if(LAMINA_TESTS)
   enable_testing()
