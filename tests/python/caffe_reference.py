@@ -1,0 +1,99 @@
+"""Runs a network in the real Caffe. It is started by Caffe's own Python, which may be 3.6.
+
+usage: caffe_reference.py PROTOTXT FOLDER SHAPE [CAFFEMODEL]
+
+FOLDER receives inputs.npz, outputs.npz and, if no weights were given, random.caffemodel.
+"""
+
+import os
+import sys
+
+import caffe
+import numpy as np
+from caffe.proto import caffe_pb2
+from google.protobuf import text_format
+
+random = np.random.RandomState(1)
+
+
+def without_databases(prototxt, shape, path):
+    """Copies the definition to `path`, with an Input in place of each data layer."""
+    with open(prototxt) as file:
+        definition = text_format.Merge(file.read(), caffe_pb2.NetParameter())
+    for layer in definition.layer:
+        if layer.type in ("Data", "MemoryData"):
+            layer.type = "Input"
+            batch = layer.data_param.batch_size or layer.memory_data_param.batch_size
+            layer.input_param.shape.add().dim.extend([batch, *shape[1:]])
+            layer.input_param.shape.add().dim.append(batch)
+    with open(path, "w") as file:
+        file.write(str(definition))
+
+
+def fill(blob, low, high):
+    blob.data[...] = random.uniform(low, high, blob.data.shape)
+
+
+def randomise(net):
+    """Gives each layer random blobs, scaled so that its output has a deviation near 1."""
+    for index, (name, layer) in enumerate(zip(net._layer_names, net.layers)):
+        blobs = list(layer.blobs)
+        weighted = layer.type in ("Convolution", "InnerProduct")
+        for blob in blobs:
+            fill(blob, -0.5, 0.5)
+        if layer.type == "BatchNorm":
+            fill(blobs[1], 2, 4)
+            blobs[2].data[...] = 3
+        elif layer.type == "Scale" and blobs:
+            fill(blobs[0], 0.5, 1.5)
+        net._forward(index, index)
+        if weighted:
+            top = net.blobs[net.top_names[name][0]]
+            deviation = top.data.std()
+            for blob in [*blobs, top]:
+                blob.data[...] /= deviation
+
+
+def main(prototxt, folder, shape, weights=None):
+    shape = [int(size) for size in shape.split("x")]
+    without_databases(prototxt, shape, os.path.join(folder, "net.prototxt"))
+    net = caffe.Net(os.path.join(folder, "net.prototxt"), caffe.TEST)
+    inputs = {net.inputs[0]: random.standard_normal(shape).astype(np.float32)}
+    if "label" in net.inputs:
+        inputs["label"] = np.ones(shape[0], np.float32)
+    for name, values in inputs.items():
+        net.blobs[name].reshape(*values.shape)
+        net.blobs[name].data[...] = values
+    net.reshape()
+    if weights:
+        net.copy_from(weights)
+    else:
+        randomise(net)
+        net.save(os.path.join(folder, "random.caffemodel"))
+
+    logits = [
+        net.bottom_names[name][0]
+        for name, layer in zip(net._layer_names, net.layers)
+        if layer.type in ("Softmax", "SoftmaxWithLoss")
+    ]
+    if "label" in net.outputs:
+        del inputs["label"]
+    elif "label" in inputs:
+        # One right answer, so that the accuracy is not simply 0.
+        inputs["label"][0] = net.blobs[logits[-1]].data[0].argmax()
+    net.forward(**{name: inputs.get(name, net.blobs[name].data) for name in net.inputs})
+
+    # A blob with several readers reaches them through a Split, under another name.
+    sources = {
+        top: net.bottom_names[name][0]
+        for name, layer in zip(net._layer_names, net.layers)
+        if layer.type == "Split"
+        for top in net.top_names[name]
+    }
+    names = {sources.get(name, name) for name in logits} | set(net.outputs) - {"label"}
+    np.savez(os.path.join(folder, "inputs.npz"), **inputs)
+    np.savez(os.path.join(folder, "outputs.npz"), **{name: net.blobs[name].data for name in names})
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
