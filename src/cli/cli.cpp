@@ -101,12 +101,15 @@ void add_profile(CLI::App& app) {
   add_model(command, arguments.model);
   command.add_option("INPUT", arguments.inputs, "Pictures or NAME=FILE.npy (default: seeded)")
       ->type_name("");
-  command.add_flag("!--no-fuse", arguments.profile.fuse, "One row for each source layer");
+  command.add_flag_callback(
+      "--no-fuse", [&fuse = arguments.profile.fuse] { fuse = false; },
+      "One row for each source layer");
   add_count(command, "--runs", arguments.profile.runs, "Default: until the median is steady");
   command.add_option("--sort", arguments.report.sort, "The order of rows (default: time)")
       ->type_name("KEY")
       ->check(CLI::IsMember(sort_keys()));
   command.add_flag("--all", arguments.report.all_rows, "Show every row");
+  command.add_flag("--wide", arguments.wide, "Show every column, and whole names");
   command.add_flag("--memory", arguments.report.memory, "Show the memory columns");
   command.add_option("-o,--output", arguments.files, "Also save as .json or .csv")
       ->type_name("FILE")
@@ -120,6 +123,7 @@ void add_inspect(CLI::App& app) {
                   "  lamina inspect deploy.prototxt --batch 4 --tensors",
                   inspect_command);
   add_model(command, arguments.model);
+  command.add_flag("--wide", arguments.wide, "Show every column, and whole names");
   command.add_flag("--tensors", arguments.tensors, "Show what each layer reads and writes");
 }
 

@@ -22,6 +22,7 @@ struct ProfileArguments {
   ProfileOptions profile;
   ReportOptions report;
   std::vector<std::filesystem::path> files;
+  bool wide = false;
   bool json = false;
 };
 void profile_command(const ProfileArguments& arguments);
@@ -29,6 +30,7 @@ void profile_command(const ProfileArguments& arguments);
 struct InspectArguments {
   ModelArguments model;
   bool tensors = false;
+  bool wide = false;
   bool json = false;
 };
 void inspect_command(const InspectArguments& arguments);

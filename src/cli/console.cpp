@@ -4,6 +4,8 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <charconv>
+#include <climits>
 #include <cstdio>
 #include <cstdlib>
 #include <system_error>
@@ -19,6 +21,16 @@ std::string_view environment(const char* name) {
   return value ? value : "";
 }
 
+int output_width() {
+  const std::string_view columns = environment("COLUMNS");
+  int width = 0;
+  std::from_chars(columns.data(), columns.data() + columns.size(), width);
+  if (width > 0) return width;
+  winsize window{};
+  ioctl(STDOUT_FILENO, TIOCGWINSZ, &window);
+  return window.ws_col > 0 ? window.ws_col : Terminal{}.width;
+}
+
 }  // namespace
 
 void print(std::string_view text) {
@@ -31,14 +43,10 @@ void warn(std::string_view message) {
   std::fputs(fmt::format("lamina: {}\n", printable(message)).c_str(), stderr);
 }
 
-int output_width() {
-  winsize window{};
-  return ioctl(STDOUT_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col > 0 ? window.ws_col : 100;
-}
-
-bool output_takes_colour() {
-  return isatty(STDOUT_FILENO) == 1 && environment("NO_COLOR").empty() &&
-         environment("TERM") != "dumb";
+Terminal output_terminal(bool unlimited_width) {
+  return {.width = unlimited_width ? INT_MAX : output_width(),
+          .colour = isatty(STDOUT_FILENO) == 1 && environment("NO_COLOR").empty() &&
+                    environment("TERM") != "dumb"};
 }
 
 }  // namespace lamina::cli

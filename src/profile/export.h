@@ -3,11 +3,14 @@
 #include <filesystem>
 #include <string>
 
+#include "profile/inspection.h"
 #include "profile/record.h"
 
 namespace lamina {
 
 std::string to_json(const Profile& profile);
+std::string to_json(const Inspection& inspection);
+std::string to_json(const std::vector<DeviceInfo>& devices);
 std::string to_csv(const Profile& profile);
 
 // A fragment with no script, for notebooks.

@@ -10,6 +10,8 @@ struct ProfileOptions {
   std::optional<int64_t> runs;  // by default, as many as make the median steady
 };
 
+ModelRecord describe_model(const Session& session, const CompiledModel& model);
+
 // Times every layer of the session's network. Inputs that are not given get seeded values.
 Profile profile(const Session& session, const TensorMap& inputs = {},
                 const ProfileOptions& options = {});

@@ -21,7 +21,7 @@ struct Timing {
 // The least time that the machine allows a layer, and what sets it.
 struct Floor {
   double time_ms = 0;
-  std::string bound;  // "compute", or the name of a level of memory
+  std::string memory_level;  // empty if arithmetic sets it
 };
 
 struct LayerRecord {
@@ -42,6 +42,13 @@ struct LayerRecord {
   std::optional<int64_t> peak_bytes;
   std::optional<int64_t> scratch_bytes;
   std::optional<int64_t> weight_bytes;
+
+  std::optional<double> gflops() const;
+  std::optional<double> gigabytes_per_second() const;
+  std::optional<double> ceiling_share() const;
+
+  // Adds the figures that add up: time, FLOPs, the floor's time, traffic, allocation and weights.
+  void add(const LayerRecord& other);
 };
 
 struct ModelRecord {
@@ -104,6 +111,18 @@ struct Profile {
   StartupRecord startup;
   TotalRecord total;
   std::vector<LayerRecord> layers;
+
+  double layers_ms() const;  // the sum of the rows' times
+  std::optional<int64_t> flops() const;
 };
+
+// The rows of one type, added up.
+struct TypeSummary {
+  LayerRecord sum;
+  int64_t count = 0;
+};
+
+// The costliest type is first.
+std::vector<TypeSummary> summarize_by_type(const Profile& profile);
 
 }  // namespace lamina

@@ -1,0 +1,119 @@
+#include "profile/profiler.h"
+
+#include <fmt/chrono.h>
+
+#include <chrono>
+#include <random>
+
+#include "profile/machine.h"
+#include "profile/rows.h"
+
+namespace lamina {
+namespace {
+
+template <class Body>
+double time_ms(const Body& body) {
+  const auto start = std::chrono::steady_clock::now();
+  body();
+  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start)
+      .count();
+}
+
+// Inputs of other types than float32 may be indices, for which zero is always valid.
+Tensor seeded_input(const TensorInfo& info) {
+  Tensor tensor = Tensor::zeros({info.dtype, info.shape});
+  if (info.dtype != DType::f32) return tensor;
+  std::minstd_rand random;
+  std::normal_distribution<float> normal;
+  for (float& value : tensor.mutable_values<float>()) value = normal(random);
+  return tensor;
+}
+
+// A plan with all the tensors of a run, so that repeating it allocates nothing.
+class Runner {
+ public:
+  Runner(const Plan& plan, const TensorMap& given) : plan_(plan) {
+    for (const TensorInfo& info : plan.inputs()) {
+      const auto input = given.find(info.name);
+      inputs_.push_back(input != given.end() ? input->second : seeded_input(info));
+    }
+    for (const TensorInfo& info : plan.outputs()) {
+      outputs_.push_back(Tensor::uninitialized({info.dtype, info.shape}));
+    }
+  }
+
+  double operator()(std::span<double> step_ms) {
+    return time_ms([&] { plan_.run(inputs_, outputs_, step_ms); });
+  }
+
+ private:
+  const Plan& plan_;
+  std::vector<Tensor> inputs_;
+  std::vector<Tensor> outputs_;
+};
+
+SettingsRecord describe_settings(const Session& session, const Plan& plan) {
+  const DeviceInfo device = session.backend().device();
+  SettingsRecord settings{.device = device.name,
+                          .precision = session.options().precision,
+                          .algorithms = session.options().algorithms,
+                          .threads = device.threads};
+  if (!plan.inputs().empty() && plan.inputs().front().shape.size() > 1) {
+    settings.batch = plan.inputs().front().shape.front();
+  }
+  return settings;
+}
+
+}  // namespace
+
+ModelRecord describe_model(const Session& session, const CompiledModel& model) {
+  const NetworkInfo& info = session.info();
+  return {.name = info.name,
+          .format = info.format,
+          .file = info.path.filename(),
+          .inputs = model.plan.inputs(),
+          .parameters = count_parameters(model.plan.layers()),
+          .seeded_layer_count = std::ssize(model.seeded_layers)};
+}
+
+Profile profile(const Session& session, const TensorMap& inputs, const ProfileOptions& options) {
+  InputShapes shapes;
+  for (const auto& [name, tensor] : inputs) shapes[name] = tensor.shape();
+  const auto model = session.compile(shapes, {.fuse = options.fuse});
+  const Plan& plan = model->plan;
+  const DeviceInfo device = session.backend().device();
+
+  Profile result{.date = fmt::format("{:%FT%TZ}", fmt::gmtime(std::time(nullptr))),
+                 .model = describe_model(session, *model),
+                 .engine = describe_engine(device),
+                 .machine = describe_machine(device),
+                 .settings = describe_settings(session, plan),
+                 .startup = {.load_ms = session.open_ms(), .plan_ms = model->plan_ms}};
+  result.settings.fused = options.fuse;
+  result.settings.seeded_inputs = inputs.size() < plan.inputs().size();
+
+  Runner run(plan, inputs);
+  result.startup.pack_ms = time_ms([&] { plan.load(); });
+  result.startup.first_run_ms = run({});
+
+  const std::vector<StepInfo> steps = plan.steps();  // only now, since loading may change kernels
+  Rows rows = (options.fuse ? rows_by_step : rows_by_layer)(plan.layers(), steps);
+  if (options.fuse) result.model.free_layers = layers_without_step(plan.layers(), steps);
+
+  const Measurement measured = measure(std::ref(run), rows.steps, options.runs);
+  result.total = measured.total;
+  result.total.planned_bytes = plan.arena_bytes();
+
+  const Ceilings ceilings = session.backend().measure_ceilings();
+  if (ceilings.gflops > 0) {
+    add_floors(rows, steps, ceilings);
+    result.machine.ceilings = ceilings;
+  }
+  result.layers = std::move(rows.records);
+  for (size_t row = 0; row < result.layers.size(); ++row) {
+    result.layers[row].timing = measured.rows[row];
+  }
+  return result;
+}
+
+}  // namespace lamina

@@ -1,0 +1,30 @@
+#pragma once
+
+#include "profile/record.h"
+#include "profile/statistics.h"
+#include "runtime/plan.h"
+
+namespace lamina {
+
+// A profile's rows before any time is known.
+struct Rows {
+  std::vector<LayerRecord> records;
+  RowSteps steps;
+};
+
+Rows rows_by_step(const std::vector<SourceLayer>& layers, const std::vector<StepInfo>& steps);
+
+// For the steps of an unfused plan. A layer that costs no step has a row too.
+Rows rows_by_layer(const std::vector<SourceLayer>& layers, const std::vector<StepInfo>& steps);
+
+std::vector<std::string> layers_without_step(const std::vector<SourceLayer>& layers,
+                                             const std::vector<StepInfo>& steps);
+
+// Sets each row's floor. A row of several steps has the sum of theirs, and the bound of the
+// largest.
+void add_floors(Rows& rows, const std::vector<StepInfo>& steps, const Ceilings& ceilings);
+
+int64_t count_parameters(const std::vector<SourceLayer>& layers);
+std::vector<Shape> output_shapes(const SourceLayer& layer);
+
+}  // namespace lamina
