@@ -5,8 +5,8 @@ usage: caffe_reference.py PROTOTXT FOLDER SHAPE [CAFFEMODEL]
 FOLDER receives inputs.npz, outputs.npz and, if no weights were given, random.caffemodel.
 """
 
-import os
 import sys
+from pathlib import Path
 
 import caffe
 import numpy as np
@@ -18,16 +18,14 @@ random = np.random.RandomState(1)
 
 def without_databases(prototxt, shape, path):
     """Copies the definition to `path`, with an Input in place of each data layer."""
-    with open(prototxt) as file:
-        definition = text_format.Merge(file.read(), caffe_pb2.NetParameter())
+    definition = text_format.Merge(Path(prototxt).read_text(), caffe_pb2.NetParameter())
     for layer in definition.layer:
         if layer.type in ("Data", "MemoryData"):
             layer.type = "Input"
             batch = layer.data_param.batch_size or layer.memory_data_param.batch_size
             layer.input_param.shape.add().dim.extend([batch, *shape[1:]])
             layer.input_param.shape.add().dim.append(batch)
-    with open(path, "w") as file:
-        file.write(str(definition))
+    Path(path).write_text(str(definition))
 
 
 def fill(blob, low, high):
@@ -56,8 +54,8 @@ def randomise(net):
 
 def main(prototxt, folder, shape, weights=None):
     shape = [int(size) for size in shape.split("x")]
-    without_databases(prototxt, shape, os.path.join(folder, "net.prototxt"))
-    net = caffe.Net(os.path.join(folder, "net.prototxt"), caffe.TEST)
+    without_databases(prototxt, shape, f"{folder}/net.prototxt")
+    net = caffe.Net(f"{folder}/net.prototxt", caffe.TEST)
     inputs = {net.inputs[0]: random.standard_normal(shape).astype(np.float32)}
     if "label" in net.inputs:
         inputs["label"] = np.ones(shape[0], np.float32)
@@ -69,7 +67,7 @@ def main(prototxt, folder, shape, weights=None):
         net.copy_from(weights)
     else:
         randomise(net)
-        net.save(os.path.join(folder, "random.caffemodel"))
+        net.save(f"{folder}/random.caffemodel")
 
     logits = [
         net.bottom_names[name][0]
@@ -91,8 +89,8 @@ def main(prototxt, folder, shape, weights=None):
         for top in net.top_names[name]
     }
     names = {sources.get(name, name) for name in logits} | set(net.outputs) - {"label"}
-    np.savez(os.path.join(folder, "inputs.npz"), **inputs)
-    np.savez(os.path.join(folder, "outputs.npz"), **{name: net.blobs[name].data for name in names})
+    np.savez(f"{folder}/inputs.npz", **inputs)
+    np.savez(f"{folder}/outputs.npz", **{name: net.blobs[name].data for name in names})
 
 
 if __name__ == "__main__":
