@@ -2,9 +2,10 @@ find_package(JPEG REQUIRED)
 find_package(PNG REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(image_libraries REQUIRED IMPORTED_TARGET libexif libhwy libwebpdemux libwebp)
+pkg_check_modules(image_libraries REQUIRED IMPORTED_TARGET libexif libwebpdemux libwebp)
 
 lamina_library(image GLOBS *.cpp PUBLIC lamina_runtime
-               PRIVATE JPEG::JPEG PNG::PNG PkgConfig::image_libraries nlohmann_json::nlohmann_json)
+               PRIVATE lamina_cpu JPEG::JPEG PNG::PNG PkgConfig::image_libraries
+                       nlohmann_json::nlohmann_json)
 # The loops over pixels want the vectoriser.
 set_source_files_properties(preprocessor.cpp PROPERTIES COMPILE_OPTIONS -O3)
