@@ -8,9 +8,16 @@ namespace {
 
 using Tensors = std::vector<std::optional<Tensor>>;
 
-constexpr int64_t kMaxEagerElements = 4096;
-// Bounds the stack and the repeated work of a read. Longer chains stay nodes, for the passes.
+constexpr int64_t kMaxEagerWork = 4096;  // in elements or operations
+// These bound the stack, memory and time of one read. Anything larger stays a node.
 constexpr int kMaxDeferredOps = 128;
+constexpr int64_t kMaxDeferredWork = int64_t{1} << 27;
+
+void check_rank(const Shape& shape) {
+  constexpr size_t kMaxRank = 32;
+  if (shape.size() > kMaxRank)
+    fail("it has {} dimensions, expected at most {}", shape.size(), kMaxRank);
+}
 
 // A copy of `count` elements, so that a deferred source does not come to hold its own.
 Tensor piece_of(const Tensor& source, int64_t first, int64_t count) {
@@ -57,12 +64,14 @@ SourceLayer& FoldingBuilder::enter_layer() {
 
 void FoldingBuilder::end_layer(const std::vector<std::pair<std::string, ValueId>>& outputs) {
   for (const auto& [name, value] : outputs) {
+    check_rank(graph().shape(value));
     if (graph().constant(value) != nullptr) continue;
     enter_layer().outputs.push_back({name, graph().type(value).dtype, graph().shape(value)});
   }
 }
 
 ValueId FoldingBuilder::input(const TensorInfo& info) {
+  check_rank(info.shape);
   return builder_.input(info.name, {info.dtype, info.shape});
 }
 
@@ -97,15 +106,19 @@ std::optional<ValueId> FoldingBuilder::fold(const Op& op, const std::vector<Valu
     operands.back() = *graph().constant(id);
     largest = std::max(largest, operands.back()->size());
   }
-  const TensorType type = infer(op, graph().operands({op, inputs})).front();
+  const Operands types = graph().operands({op, inputs});
+  const TensorType type = infer(op, types).front();
+  const int64_t work = std::max({largest, type.size(), flops(op, types)});
   ValueId id = kAbsent;
   if (std::holds_alternative<Reshape>(op)) {
     id = constant(operands[0].value().reshaped(type.shape));
-  } else if (deferred_ops == 0 && std::max(largest, type.size()) <= kMaxEagerElements) {
+  } else if (deferred_ops == 0 && work <= kMaxEagerWork) {
     id = constant(reference::evaluate(op, operands)[0]);
-  } else {
+  } else if (work <= kMaxDeferredWork) {
     id = constant(deferred_result(op, operands, type));
     ++deferred_ops;
+  } else {
+    return std::nullopt;
   }
   origins_[id].deferred_ops = deferred_ops;
   return id;

@@ -72,9 +72,7 @@ class Inliner {
                 scope.rename(written.inputs),
                 scope.rename(written.outputs),
                 scope.resolve(written.attributes)};
-      if (!scope.prefix.empty() && (bytes_ += footprint(node)) > kMaxInlinedBytes) {
-        fail("the model's functions expand to more than {} MiB of nodes", kMaxInlinedBytes >> 20);
-      }
+      if (!scope.prefix.empty()) charge(node);
       for (const Body& branch : written.branches) {
         node.branches.push_back(expand(branch, scope, depth + 1));
       }
@@ -88,11 +86,21 @@ class Inliner {
   }
 
  private:
+  void charge(const Node& copied) {
+    bytes_ += footprint(copied);
+    if (bytes_ > kMaxInlinedBytes) {
+      fail("the model's functions expand to more than {} MiB of nodes", kMaxInlinedBytes >> 20);
+    }
+  }
+
   void append_call(const Node& call, const Function& function, int depth, std::vector<Node>& out) {
     if (call.inputs.size() > function.inputs.size() ||
         call.outputs.size() > function.body.outputs.size()) {
       fail("layer '{}' has more inputs or outputs than function {}", call.name, call.op);
     }
+    charge({.inputs = function.inputs,
+            .outputs = function.body.outputs,
+            .attributes = function.defaults});
     Scope scope{function.opset, call.name + "/", {}, call.attributes};
     if (!prefixes_.insert(scope.prefix).second) {
       scope.prefix = fmt::format("{}#{}/", call.name, prefixes_.size());

@@ -8,7 +8,6 @@ namespace lamina::onnx {
 namespace {
 
 constexpr int64_t kMaxKnownElements = int64_t{1} << 22;
-constexpr size_t kMaxRank = 32;
 
 }  // namespace
 
@@ -88,7 +87,6 @@ ValueId Layer::scalar(double value, DType dtype) {
 ValueId Layer::cast(ValueId x, DType to) { return dtype(x) == to ? x : add(Cast{to}, {x}); }
 
 ValueId Layer::reshape(ValueId x, Shape to) {
-  if (to.size() > kMaxRank) fail("{} dimensions are more than the {} allowed", to.size(), kMaxRank);
   return shape(x) == to ? x : add(Reshape{std::move(to)}, {x});
 }
 
@@ -99,6 +97,10 @@ ValueId Layer::scale(ValueId x, double factor) {
 ValueId Layer::slice(ValueId x, Slice cells) {
   const bool whole = cells.start == 0 && cells.step == 1 && cells.count == shape(x).at(cells.axis);
   return whole ? x : add(cells, {x});
+}
+
+void check_count(std::string_view name, const Integers& values, size_t count) {
+  if (values.size() != count) fail("'{}' has {} values, expected {}", name, values.size(), count);
 }
 
 std::vector<int> resolve_axes(const Integers& axes, int rank) {

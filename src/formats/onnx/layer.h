@@ -101,6 +101,8 @@ class Layer {
   FoldingBuilder& builder_;
 };
 
+void check_count(std::string_view name, const Integers& values, size_t count);
+
 // Counts negative axes from the end, and refuses repeats.
 std::vector<int> resolve_axes(const Integers& axes, int rank);
 

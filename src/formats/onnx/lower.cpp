@@ -11,8 +11,8 @@ namespace {
 const Rules& rules() {
   static const Rules kRules = [] {
     Rules all;
-    for (const auto group : {constant_rules, elementwise_rules, linear_rules, movement_rules,
-                             reduction_rules, resize_rules, window_rules}) {
+    for (const auto group : {constant_rules, elementwise_rules, indexing_rules, linear_rules,
+                             movement_rules, reduction_rules, resize_rules, window_rules}) {
       all.merge(group());
     }
     return all;

@@ -86,7 +86,7 @@ Values cumulative_sum(Layer& layer) {
   }
   const Shape dims = layer.shape(layer.input(0));
   const Integers axes = layer.list("axis", 1);
-  if (axes.size() != 1) fail("'axis' has {} elements, expected one", axes.size());
+  check_count("axis", axes, 1);
   const int axis = resolve_axis(axes[0], layer.rank(layer.input(0)));
   const int64_t stride = as_matrix(dims, axis + 1)[1];
   std::vector<double> values = layer.reals(layer.input(0), "input");

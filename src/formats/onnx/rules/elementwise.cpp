@@ -117,6 +117,14 @@ Values modulo(Layer& layer) {
       layer.binary(Operator::modulo, a, layer.add(Select{}, {is_negative, negative, positive}))};
 }
 
+Values sign(Layer& layer) {
+  const ValueId x = layer.input(0);
+  const auto number = [&](double value) { return layer.scalar(value, layer.dtype(x)); };
+  const ValueId y =
+      layer.add(Select{}, {layer.binary(Operator::less, x, number(0)), number(-1), x});
+  return {layer.add(Select{}, {layer.binary(Operator::less, number(0), x), number(1), y})};
+}
+
 ValueId truth(Layer& layer, bool value) { return layer.constant(Tensor::of<bool>({}, {value})); }
 
 ValueId negation(Layer& layer, ValueId x) {
@@ -216,6 +224,7 @@ Rules elementwise_rules() {
       {"Round", unary(Function::round)},
       {"Selu", selu},
       {"Sigmoid", unary(Function::sigmoid)},
+      {"Sign", sign},
       {"Softplus", unary(Function::softplus)},
       {"Sqrt", unary(Function::sqrt)},
       {"Sub", binary(Operator::subtract)},

@@ -57,8 +57,13 @@ float epsilon(Layer& layer) {
   return layer.real("epsilon", 1e-5F);
 }
 
-int64_t channels(Layer& layer) {
-  const Shape shape = layer.shape(layer.input(0));
+ValueId deviation(Layer& layer, ValueId variance) {
+  const ValueId least = layer.scalar(epsilon(layer), DType::f32);
+  return layer.unary({Function::sqrt}, layer.binary(Operator::add, variance, least));
+}
+
+int64_t channels(Layer& layer, ValueId x) {
+  const Shape shape = layer.shape(x);
   if (shape.size() < 2)
     fail("the input has shape {}, expected channels on axis 1", to_string(shape));
   return shape[1];
@@ -66,12 +71,12 @@ int64_t channels(Layer& layer) {
 
 // An input with one value for each channel of `x`, shaped to broadcast over it.
 ValueId per_channel(Layer& layer, size_t index, ValueId x) {
+  const int64_t count = channels(layer, x);
   Shape shape(layer.rank(x), 1);
-  shape[1] = layer.shape(x)[1];
+  shape[1] = count;
   const ValueId values = layer.input(index);
-  if (layer.shape(values) != Shape{shape[1]}) {
-    fail("input {} has shape {}, expected {} values", index, to_string(layer.shape(values)),
-         shape[1]);
+  if (layer.shape(values) != Shape{count}) {
+    fail("input {} has shape {}, expected {} values", index, to_string(layer.shape(values)), count);
   }
   return layer.reshape(layer.cast(values, layer.dtype(x)), shape);
 }
@@ -90,26 +95,24 @@ ValueId standardize(Layer& layer, ValueId x, const Shape& rows) {
 ValueId training_batch_norm(Layer& layer, ValueId x) {
   layer.input(3);  // the running statistics feed only the outputs that are refused
   layer.input(4);
+  const int64_t rows = channels(layer, x);
   std::vector<int> swap = axes_from(0, layer.rank(x));
   std::swap(swap[0], swap[1]);
   const ValueId by_channel = layer.add(Transpose{swap}, {x});
-  const ValueId y = standardize(layer, by_channel, as_matrix(layer.shape(by_channel), 1));
+  const ValueId y =
+      standardize(layer, by_channel, {rows, as_matrix(layer.shape(by_channel), 1)[1]});
   return scale_and_shift(layer, layer.add(Transpose{swap}, {y}));
 }
 
 Values batch_norm(Layer& layer) {
   layer.pass_over({"momentum"});
   if (layer.integer("spatial", 1) == 0) fail("spatial = 0 is not supported");
-  channels(layer);
   const ValueId x = layer.input(0);
   if (layer.opset() < 14 ? layer.output_count() > 1 : layer.flag("training_mode")) {
     return {training_batch_norm(layer, x)};
   }
-  const ValueId variance = per_channel(layer, 4, x);
-  const ValueId deviation = layer.unary(
-      {Function::sqrt},
-      layer.binary(Operator::add, variance, layer.scalar(epsilon(layer), layer.dtype(x))));
-  const ValueId scale = layer.binary(Operator::divide, per_channel(layer, 1, x), deviation);
+  const ValueId spread = deviation(layer, per_channel(layer, 4, x));
+  const ValueId scale = layer.binary(Operator::divide, per_channel(layer, 1, x), spread);
   const ValueId scaled_mean = layer.binary(Operator::multiply, per_channel(layer, 3, x), scale);
   const ValueId shift = layer.binary(Operator::subtract, per_channel(layer, 2, x), scaled_mean);
   return {layer.add(Affine{}, {x, scale, shift})};
@@ -117,16 +120,15 @@ Values batch_norm(Layer& layer) {
 
 // [batch, groups, the rest]
 Shape grouped(Layer& layer, int64_t groups) {
-  if (groups < 1 || channels(layer) % groups != 0) {
-    fail("{} groups do not divide {} channels", groups, channels(layer));
-  }
+  const int64_t count = channels(layer, layer.input(0));
+  if (groups < 1 || count % groups != 0) fail("{} groups do not divide {} channels", groups, count);
   const Shape matrix = as_matrix(layer.shape(layer.input(0)), 1);
   return {matrix[0], groups, matrix[1] / groups};
 }
 
 Values instance_norm(Layer& layer) {
-  return {
-      scale_and_shift(layer, standardize(layer, layer.input(0), grouped(layer, channels(layer))))};
+  const ValueId x = layer.input(0);
+  return {scale_and_shift(layer, standardize(layer, x, grouped(layer, channels(layer, x))))};
 }
 
 Values group_norm(Layer& layer) {
@@ -151,6 +153,14 @@ Values layer_norm(Layer& layer) {
   return {layer.add(Affine{}, {y, scale, shift == kAbsent ? layer.scalar(0, DType::f32) : shift})};
 }
 
+Values rms_norm(Layer& layer) {
+  const ValueId x = layer.input(0);
+  const Reduce mean{Reduce::Kind::mean, axes_from(layer.axis(-1, x), layer.rank(x))};
+  const ValueId mean_square = layer.add(mean, {layer.unary(kSquare, x)});
+  const ValueId y = layer.binary(Operator::divide, x, deviation(layer, mean_square));
+  return {layer.binary(Operator::multiply, y, layer.input(1))};
+}
+
 }  // namespace
 
 Rules reduction_rules() {
@@ -163,6 +173,7 @@ Rules reduction_rules() {
       {"InstanceNormalization", instance_norm},
       {"LayerNormalization", layer_norm},
       {"LogSoftmax", softmax(true)},
+      {"RMSNormalization", rms_norm},
       {"ReduceL1", reduction(Kind::sum, {Function::abs})},
       {"ReduceL2", reduction(Kind::sum, kSquare, {Function::sqrt})},
       {"ReduceMax", reduction(Kind::max)},

@@ -12,6 +12,7 @@ using Rules = std::map<std::string_view, Rule>;
 
 Rules constant_rules();
 Rules elementwise_rules();
+Rules indexing_rules();
 Rules linear_rules();
 Rules movement_rules();
 Rules reduction_rules();

@@ -38,9 +38,9 @@ class Sliding {
   }
 
   Window window(const Integers& kernel, const Shape& picture) const {
+    check_count("kernel_shape", kernel, dimensions_);
     const Integers pads = attribute("pads", 2 * dimensions_, 0);
-    Window window{pair(sized("kernel_shape", kernel, dimensions_), 0, 1),
-                  pair(attribute("strides", dimensions_, 1), 0, 1),
+    Window window{pair(kernel, 0, 1), pair(attribute("strides", dimensions_, 1), 0, 1),
                   pair(attribute("dilations", dimensions_, 1), 0, 1), pair(pads, 0, 0),
                   pair(pads, dimensions_, 0)};
     window.check();
@@ -52,14 +52,10 @@ class Sliding {
   }
 
  private:
-  static Integers sized(std::string_view name, Integers values, int count) {
-    if (std::ssize(values) != count)
-      fail("'{}' has {} values, expected {}", name, values.size(), count);
-    return values;
-  }
-
   Integers attribute(std::string_view name, int count, int64_t usual) const {
-    return sized(name, layer_.find<Integers>(name).value_or(Integers(count, usual)), count);
+    Integers values = layer_.find<Integers>(name).value_or(Integers(count, usual));
+    check_count(name, values, count);
+    return values;
   }
 
   Pair pair(const Integers& values, int first, int64_t for_one_row) const {
