@@ -1,4 +1,5 @@
 #include "backends/backend.h"
+#include "backends/cpu/backend.h"
 #include "backends/reference/backend.h"
 #include "core/error.h"
 
@@ -21,7 +22,7 @@ std::shared_ptr<Backend> open_backend(const BackendOptions& options) {
     fail("precision '{}' is not available on device '{}', which has 'f32'", options.precision,
          options.device);
   }
-  return reference::open();
+  return options.device == "cpu" ? cpu::open(options) : reference::open();
 }
 
 std::vector<DeviceInfo> list_devices() {

@@ -9,6 +9,7 @@
 
 #include "backends/cpu/ceilings.h"
 #include "backends/cpu/context.h"
+#include "backends/cpu/conv/conv.h"
 #include "backends/cpu/topology.h"
 #include "backends/reference/evaluate.h"
 #include "core/error.h"
@@ -35,11 +36,13 @@ const std::vector<int64_t>& runnable_targets() {
 
 // Null where there is no fast kernel.
 std::unique_ptr<HostKernel> make_fast_kernel(const Task& task, [[maybe_unused]] Context& context) {
-  return std::visit(
-      Overloaded{
-          [](const auto&) -> std::unique_ptr<HostKernel> { return nullptr; },
-      },
-      task.op);
+  return std::visit(Overloaded{
+                        [&](const Conv&) { return make_conv(task, context); },
+                        [&](const SplitConv&) { return make_conv(task, context); },
+                        [&](const Dense&) { return make_conv(task, context); },
+                        [](const auto&) -> std::unique_ptr<HostKernel> { return nullptr; },
+                    },
+                    task.op);
 }
 
 struct Loading {

@@ -1,0 +1,224 @@
+#include "backends/cpu/conv/balance.h"
+
+#include <bit>
+#include <cmath>
+#include <vector>
+
+#include "backends/cpu/conv/tiles.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backends/cpu/conv/balance.cpp"
+#include <hwy/foreach_target.h>
+
+#include "backends/cpu/simd-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace lamina::cpu::HWY_NAMESPACE {
+namespace {
+
+constexpr hn::RebindToSigned<Floats> kInts;
+constexpr int kRowsAtOnce = 4;  // hides the latency of each row's chain, and shares the gains
+
+// The largest power of two not above x, which is 0 for 0, and at most 2^126.
+HWY_INLINE Vec power_below(Vec x) {
+  const Vec power = hn::And(x, splat(std::numeric_limits<float>::infinity()));
+  return hn::Min(power, splat(0x1p126F));
+}
+
+// 1 / power, and finite for 0.
+HWY_INLINE Vec inverse_power(Vec power) {
+  return hn::BitCast(kFloats, hn::Set(kInts, 0x7F000000) - hn::BitCast(kInts, power));
+}
+
+// `peaks` holds the largest magnitude that each lane saw.
+HWY_INLINE RowScale scale_from(Vec peaks) {
+  constexpr size_t kMostSpikes = kLanes / 8;
+  const Vec power = power_below(hn::MaxOfLanes(kFloats, peaks));
+  const size_t large = hn::CountTrue(kFloats, peaks >= power * splat(0x1p-7F));
+  return {hn::GetLane(inverse_power(power)), hn::GetLane(power), large <= kMostSpikes};
+}
+
+// Calls body(k, count) for each vector of a row, with a constant count for all but the last.
+template <class Body>
+HWY_INLINE void for_vectors(int64_t depth, const Body& body) {
+  int64_t k = 0;
+  for (; k + kLanes <= depth; k += kLanes) body(k, kLanes);
+  if (k < depth) body(k, depth - k);
+}
+
+// Calls body<count>(row) for each group of rows.
+template <class Body>
+HWY_INLINE void for_row_groups(int64_t rows, const Body& body) {
+  int64_t row = 0;
+  for (; row + kRowsAtOnce <= rows; row += kRowsAtOnce) {
+    body.template operator()<kRowsAtOnce>(row);
+  }
+  for (; row < rows; ++row) body.template operator()<1>(row);
+}
+
+HWY_FLATTEN RowScale measure_patch(const Patch& patch, int64_t depth, const float* gains) {
+  Vec peaks = zero();
+  for_vectors(depth, [&](int64_t k, int64_t count) HWY_ATTR {
+    Vec high = zero();
+    for (int64_t y = 0; y < patch.rows; ++y) {
+      const float* pixel = patch.data + y * patch.row_step + k;
+      Vec row = zero();
+      for (int64_t x = 0; x < patch.columns; ++x, pixel += patch.column_step) {
+        row = hn::Max(row, hn::Abs(load(pixel, count)));
+      }
+      high = hn::Max(high, row);
+    }
+    peaks = hn::Max(peaks, hn::Abs(high * load(gains + k)));
+  });
+  return scale_from(peaks);
+}
+
+HWY_FLATTEN void scale_rows(const float* from, int64_t from_pitch, float* to, int64_t to_pitch,
+                            int64_t rows, int64_t depth, const float* gains, float* scales,
+                            bool* spiky) {
+  for_row_groups(rows, [=]<int Group>(int64_t row) HWY_ATTR {
+    const float* source = from + row * from_pitch;
+    float* out = to + row * to_pitch;
+    std::array<Vec, Group> factors;
+    LAMINA_UNROLL for (int r = 0; r < Group; ++r) factors[r] = zero();
+    for_vectors(depth, [&](int64_t k, int64_t count) HWY_ATTR {
+      const Vec gain = load(gains + k);
+      LAMINA_UNROLL for (int r = 0; r < Group; ++r) {
+        factors[r] = hn::Max(factors[r], hn::Abs(load(source + r * from_pitch + k, count) * gain));
+      }
+    });
+    LAMINA_UNROLL for (int r = 0; r < Group; ++r) {
+      const RowScale scale = scale_from(factors[r]);
+      factors[r] = splat(scale.forward);
+      scales[row + r] = scale.backward;
+      spiky[row + r] = scale.spiky;
+    }
+    for_vectors(depth, [&](int64_t k, int64_t count) HWY_ATTR {
+      const Vec gain = load(gains + k);
+      LAMINA_UNROLL for (int r = 0; r < Group; ++r) {
+        store(load(source + r * from_pitch + k, count) * gain * factors[r], out + r * to_pitch + k);
+      }
+    });
+  });
+}
+
+// All bits are set at the first entry of each pair. The pattern repeats every three vectors.
+alignas(64) constexpr std::array<int32_t, 3 * kMaxLanes> kPairStarts = [] {
+  std::array<int32_t, 3 * kMaxLanes> mask{};
+  for (size_t k = 0; k < mask.size(); k += kMixedPeriod) mask[k] = mask[k + 2] = -1;
+  return mask;
+}();
+
+HWY_FLATTEN void row_terms([[maybe_unused]] const float* data, [[maybe_unused]] int64_t pitch,
+                           [[maybe_unused]] int64_t rows, [[maybe_unused]] int64_t depth,
+                           [[maybe_unused]] float* terms) {
+#if HWY_TARGET != HWY_SCALAR
+  for_row_groups(rows, [=]<int Group>(int64_t row) HWY_ATTR {
+    std::array<Vec, Group> sums;
+    LAMINA_UNROLL for (int r = 0; r < Group; ++r) sums[r] = zero();
+    int64_t phase = 0;
+    for_vectors(depth - depth % kMixedPeriod, [&](int64_t k, int64_t count) HWY_ATTR {
+      const Vec starts = hn::BitCast(kFloats, hn::Load(kInts, &kPairStarts[phase]));
+      phase = phase == 2 * kLanes ? 0 : phase + kLanes;
+      LAMINA_UNROLL for (int r = 0; r < Group; ++r) {
+        const Vec x = load(data + (row + r) * pitch + k, count);
+        sums[r] = hn::MulAdd(hn::And(x, starts), hn::Reverse2(kFloats, x), sums[r]);
+      }
+    });
+    LAMINA_UNROLL for (int r = 0; r < Group; ++r) terms[row + r] = sum_of_lanes(sums[r]);
+  });
+#endif
+}
+
+void row_peaks(const float* weights, int64_t width, int64_t depth, float* peaks) {
+  std::array<Vec, kMaxTileVectors> factors;
+  factors.fill(zero());
+  const int64_t vectors = width / kLanes;
+  for (int64_t k = 0; k < depth; ++k) {
+    for (int64_t v = 0; v < vectors; ++v) {
+      factors[v] = hn::Max(factors[v], hn::Abs(load(weights + k * width + v * kLanes)));
+    }
+  }
+  for (Vec& factor : factors) factor = inverse_power(power_below(factor));
+  for (int64_t k = 0; k < depth; ++k) {
+    Vec peak = zero();
+    for (int64_t v = 0; v < vectors; ++v) {
+      peak = hn::Max(peak, hn::Abs(load(weights + k * width + v * kLanes)) * factors[v]);
+    }
+    peaks[k] = std::max(peaks[k], max_of_lanes(peak));
+  }
+}
+
+// Scales one strip of a panel, and returns whether it is dense.
+bool scale_strip(float* header, int64_t width, int64_t depth, const float* gains, float size) {
+  float* const weights = header + kPanelHeaderRows * width;
+  Vec peak = zero();
+  int64_t live_rows = 0;
+  for (int64_t k = 0; k < depth; ++k) {
+    const Vec weight = load(weights + k * width) * splat(gains[k] == 0 ? 0 : 1 / gains[k]);
+    store(weight, weights + k * width);
+    peak = hn::Max(peak, hn::Abs(weight));
+    live_rows += gains[k] != 0 ? 1 : 0;
+  }
+  const Vec unit = inverse_power(power_below(peak));
+  Vec squares = zero();
+  for (int64_t k = 0; k < depth; ++k) {
+    const Vec weight = load(weights + k * width) * unit;
+    squares += weight * weight;
+  }
+  // The square root of 2 centres the rounding down to a power of two.
+  const Vec excess = hn::Sqrt(squares * splat(2 / static_cast<float>(depth))) / splat(size);
+  const Vec backward = power_below(power_below(peak) * excess);
+  const Vec forward = inverse_power(backward);
+  Vec large = zero();
+  for (int64_t k = 0; k < depth; ++k) {
+    const Vec weight = load(weights + k * width) * forward;
+    store(weight, weights + k * width);
+    large += hn::IfThenElseZero(hn::Abs(weight) > splat(size * 0x1p-11F), splat(1));
+  }
+  Vec terms = zero();
+  for (int64_t k = 0; k + kMixedPeriod <= depth; k += kMixedPeriod) {
+    const float* row = weights + k * width;
+    terms -=
+        hn::MulAdd(load(row), load(row + width), load(row + 2 * width) * load(row + 3 * width));
+  }
+  store(terms, header);
+  store(backward, header + width);
+  const Vec enough = splat(0.875F * static_cast<float>(live_rows));
+  return hn::AllFalse(kFloats, hn::And(backward > zero(), large < enough));
+}
+
+bool scale_panel(float* panel, int64_t width, int64_t depth, const float* gains, float size) {
+  bool dense = true;
+  for (int64_t column = 0; column < width; column += kLanes) {
+    dense = scale_strip(panel + column, width, depth, gains, size) && dense;
+  }
+  return dense;
+}
+
+const BalanceRoutines* routines() {
+  static constexpr BalanceRoutines kRoutines{measure_patch, scale_rows, row_terms, row_peaks,
+                                             scale_panel};
+  return &kRoutines;
+}
+
+}  // namespace
+}  // namespace lamina::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace lamina::cpu {
+
+HWY_EXPORT(routines);
+
+const BalanceRoutines& balance_routines() { return *HWY_DYNAMIC_DISPATCH(routines)(); }
+
+float channel_gain(float peak, int64_t index) {
+  if (peak == 0) return 0;
+  const float gain = std::ldexp(1.0F, std::clamp(std::ilogb(peak), -100, 0));
+  const bool negative = std::popcount(static_cast<uint64_t>(index) * 0x9E3779B97F4A7C15U) % 2 == 1;
+  return negative ? -gain : gain;
+}
+
+}  // namespace lamina::cpu
+#endif

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "backends/cpu/conv/choice.h"
+
+namespace lamina::cpu {
+
+// The kernel that the cost model expects to be fastest for a Conv, SplitConv or Dense.
+// Null if the weights are not constant.
+std::unique_ptr<HostKernel> make_conv(const Task& task, Context& context);
+
+std::unique_ptr<PackedKernel> make_conv(const ConvProblem& problem, const ConvChoice& choice,
+                                        ThreadPool& pool);
+
+}  // namespace lamina::cpu

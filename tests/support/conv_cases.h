@@ -1,0 +1,121 @@
+#pragma once
+
+#include "support/tasks.h"
+
+namespace lamina::testing {
+
+// Draws convolutions and dense layers with shapes, attributes and layouts from all that the seam
+// allows. It knows nothing of the back end that runs them.
+class ConvCases {
+ public:
+  explicit ConvCases(uint32_t seed) : random_(seed) {}
+
+  TaskCase conv() {
+    const int64_t groups = pick({1, 1, 1, 1, 2, 3, 8});
+    const int64_t most = groups > 1 ? 18 : 70;
+    return convolution(window(), groups, groups * pick({3, between(1, most), between(1, most)}),
+                       groups * between(1, most), 15);
+  }
+
+  // More channels than one chunk of a sum holds.
+  TaskCase deep_conv() {
+    const int64_t taps = pick({1, 3});
+    return convolution({{taps, taps}}, 1, between(390, 900), between(1, 40), 5);
+  }
+
+  TaskCase depthwise() {
+    const int64_t channels = between(2, 70);
+    return convolution(window(), channels, channels, channels, 24);
+  }
+
+  TaskCase split_conv() {
+    SplitConv op{{.strides = pick<Pair>({{1, 1}, {2, 2}})}};
+    int64_t filters = 0;
+    for (int64_t part = between(2, 4); part > 0; --part) {
+      op.parts.push_back({pick({16, between(1, 50)}), activation()});
+      filters += op.parts.back().channels;
+    }
+    const Tensor x = tensor({between(1, 2), between(1, 90), between(1, 9), between(1, 9)});
+    TaskCase test(op);
+    test.input(x, pixels(x.type())).constant(weights({filters, x.shape()[1], 1, 1}));
+    test.constant(tensor({filters}));
+    for (const TensorType& type : test.output_types()) test.output(pixels(type));
+    return test;
+  }
+
+  TaskCase dense() {
+    const Tensor x =
+        tensor({between(1, 3), between(1, 7), pick({between(1, 99), between(700, 1700)})});
+    TaskCase test(Dense{activation()});
+    test.input(x).constant(weights({between(1, 70), x.shape()[2]}));
+    return with_epilogue(test, dense_view);
+  }
+
+  int64_t between(int64_t low, int64_t high) {
+    return std::uniform_int_distribution<int64_t>(low, high)(random_);
+  }
+
+ private:
+  template <class T = int64_t>
+  T pick(std::initializer_list<std::type_identity_t<T>> values) {
+    return values.begin()[between(0, std::ssize(values) - 1)];
+  }
+
+  Tensor tensor(const Shape& shape) { return random_tensor(shape, random_); }
+  Tensor weights(const Shape& shape) {
+    return random_tensor(
+        shape, random_,
+        std::sqrt(static_cast<float>(shape[0]) / static_cast<float>(element_count(shape))));
+  }
+  View pixels(const TensorType& type) {
+    return channels_last_view(type, type.shape[1] + pick({0, 0, between(1, 20)}));
+  }
+
+  Activation activation() {
+    using Kind = Activation::Kind;
+    return pick<Activation>({{}, {}, {Kind::leaky_relu, 0.5F}, {Kind::clip, -1, 2}, {Kind::silu}});
+  }
+
+  Window window() {
+    Window window;
+    const int64_t usual = pick({0, 0, 1, 3, 3, 5});
+    for (const int axis : {0, 1}) {
+      window.kernel[axis] = usual > 0 ? usual : between(1, 7);
+      window.strides[axis] = pick({1, 1, 1, 1, 2, 2, 3});
+      window.dilations[axis] = pick({1, 1, 1, 1, 1, 2, 5});
+      window.pad_begin[axis] = pick({0, window.extent(axis) / 2, between(0, 4)});
+      window.pad_end[axis] = pick({window.pad_begin[axis], between(0, 4)});
+    }
+    if (between(0, 1) == 0) window.strides[1] = window.strides[0];
+    return window;
+  }
+
+  TaskCase convolution(const Window& window, int64_t groups, int64_t channels, int64_t filters,
+                       int64_t most_size) {
+    Shape shape{between(1, 3), channels};
+    for (const int axis : {0, 1}) {
+      const int64_t least = window.extent(axis) - window.pad_begin[axis] - window.pad_end[axis];
+      shape.push_back(std::max<int64_t>(least, 1) + between(0, most_size - 1));
+    }
+    const Tensor x = tensor(shape);
+    const bool planar = groups == 1 && channels <= kMaxPlanarChannels && between(0, 2) > 0;
+    TaskCase test(Conv{window, groups, activation()});
+    test.input(x, planar ? dense_view(x.type()) : pixels(x.type()));
+    test.constant(weights({filters, channels / groups, window.kernel[0], window.kernel[1]}));
+    return with_epilogue(test, [&](const TensorType& type) { return pixels(type); });
+  }
+
+  template <class Layout>
+  TaskCase with_epilogue(TaskCase test, const Layout& layout) {
+    const TensorType type = test.output_types()[0];
+    between(0, 3) > 0 ? test.constant(tensor({test.tensors[kWeights]->shape()[0]})) : test.absent();
+    const int64_t residual = between(0, 3);
+    if (residual < 2) test.input(tensor(type.shape), layout(type));
+    test.misalignment = pick({0, 0, 1, 5});
+    return residual == 0 ? test.output_over(kResidual) : test.output(layout(type));
+  }
+
+  std::mt19937 random_;
+};
+
+}  // namespace lamina::testing
