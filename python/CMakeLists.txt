@@ -5,6 +5,7 @@ find_package(nanobind CONFIG REQUIRED)
 
 nanobind_add_module(_lamina NB_SUPPRESS_WARNINGS arrays.cpp module.cpp)
 target_link_libraries(_lamina PRIVATE lamina_profile)
+target_compile_options(nanobind-static PRIVATE -w)
 
 if(SKBUILD)
   install(TARGETS _lamina LIBRARY DESTINATION lamina)

@@ -5,6 +5,8 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <chrono>
+
 #include "arrays.h"
 #include "core/error.h"
 #include "profile/export.h"
@@ -82,11 +84,22 @@ nb::dict run_model(const Model& model, nb::handle inputs) {
   return to_arrays(without_gil([&] { return model.run(tensors); }));
 }
 
+// Lets Ctrl-C through. It seldom asks, since waiting for the GIL would disturb the timing.
+std::function<void()> signal_checker() {
+  using Clock = std::chrono::steady_clock;
+  return [last = Clock::now()]() mutable {
+    if (Clock::now() - last < std::chrono::milliseconds(200)) return;
+    const nb::gil_scoped_acquire held;
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    last = Clock::now();
+  };
+}
+
 Profile profile_model(const Model& model, nb::handle inputs, std::optional<int64_t> runs,
                       bool fuse) {
   const TensorMap tensors = inputs.is_none() ? TensorMap{} : to_tensors(inputs);
-  return without_gil(
-      [&] { return profile(model.session(), tensors, {.fuse = fuse, .runs = runs}); });
+  const ProfileOptions options{.fuse = fuse, .runs = runs, .before_run = signal_checker()};
+  return without_gil([&] { return profile(model.session(), tensors, options); });
 }
 
 Model load_model(const path& model, const std::optional<path>& weights, const std::string& device,

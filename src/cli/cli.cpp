@@ -44,18 +44,22 @@ void add_shape(std::map<std::string, Shape>& shapes, const std::string& text) {
   if (!shapes.emplace(text.substr(0, equals), shape).second) fail("this input has a shape already");
 }
 
+CLI::Option* in_group(CLI::Option* option, const std::string& group, const std::string& value) {
+  // One value each time, so that a list does not swallow the arguments after it.
+  return option->group(group)->type_name(value)->allow_extra_args(false);
+}
+
 void add_model(CLI::App& command, ModelArguments& model) {
   LoadOptions& options = model.options;
   command.add_option("MODEL", model.name, "An .onnx or .prototxt file, or zoo:NAME")
       ->type_name("")
       ->required();
-  const auto in_group = [](CLI::Option* option, const std::string& value) {
-    // One value each time, so that a list does not swallow the arguments after it.
-    return option->group("Model")->type_name(value)->allow_extra_args(false);
+  const auto in_model = [](CLI::Option* option, const std::string& value) {
+    return in_group(option, "Model", value);
   };
   const auto add = [&](const std::string& name, auto& target, const std::string& value,
                        const std::string& help) {
-    return in_group(command.add_option(name, target, help), value);
+    return in_model(command.add_option(name, target, help), value);
   };
   const auto set_weights = [&options](const std::string& path) { options.weights = path; };
   const auto set_shapes = [&options](const std::vector<std::string>& shapes) {
@@ -63,20 +67,36 @@ void add_model(CLI::App& command, ModelArguments& model) {
       with_context("--shape " + text, [&] { add_shape(options.shapes, text); });
     }
   };
-  in_group(command.add_option_function<std::string>("--weights", set_weights,
+  in_model(command.add_option_function<std::string>("--weights", set_weights,
                                                     "A .caffemodel (default: the model's name)"),
            "FILE");
-  in_group(add_count(command, "--batch", options.batch, "The batch size"), "N");
-  in_group(command.add_option_function<std::vector<std::string>>(
+  in_model(add_count(command, "--batch", options.batch, "The batch size"), "N");
+  in_model(command.add_option_function<std::vector<std::string>>(
                "--shape", set_shapes, "An input's shape, as in data=1x3x224x224"),
            "NAME=DIMS");
   add("--inputs", options.inputs, "NAME,...", "Start the network at these tensors")->delimiter(',');
   add("--outputs", options.outputs, "NAME,...", "End the network at these tensors")->delimiter(',');
   add("--device", options.device, "NAME", "One of `lamina devices` (default: cpu)");
   add("--precision", options.precision, "NAME", "The number format (default: f32)");
-  in_group(add_count(command, "--threads", options.threads, "Default: every core this may use"),
+  in_model(add_count(command, "--threads", options.threads, "Default: every core this may use"),
            "N");
   add("--algorithms", options.algorithms, "NAME", "auto, or direct for plain convolutions only");
+}
+
+void add_preprocessing(CLI::App& command, PreprocessOptions& options) {
+  const auto add = [&](const std::string& name, auto& target, const std::string& value,
+                       const std::string& help) {
+    return in_group(command.add_option(name, target, help), "Pictures", value);
+  };
+  add("--preprocess", options.preset, "PRESET",
+      "imagenet, inception, caffe, unit or raw (default: the model's files)");
+  add("--resize", options.resize, "SIZE", "The shorter side, HEIGHTxWIDTH, or none");
+  add("--crop", options.crop, "SIZE", "The centre's side, HEIGHTxWIDTH, or none");
+  add("--interpolation", options.interpolation, "NAME", "bilinear or bicubic");
+  add("--channels", options.channel_order, "ORDER", "rgb or bgr");
+  add("--scale", options.scale, "X", "Pixels in 0..255 become (pixel * scale - mean) / std");
+  add("--mean", options.mean, "X,...", "One value, or one for each channel")->delimiter(',');
+  add("--std", options.deviation, "X,...", "Likewise")->delimiter(',');
 }
 
 // Adds a command that calls `action` once all of its arguments are parsed.
@@ -99,6 +119,7 @@ void add_profile(CLI::App& app) {
                                           "  lamina profile model.onnx --batch 8 -o profile.json",
                                           profile_command);
   add_model(command, arguments.model);
+  add_preprocessing(command, arguments.preprocess);
   command.add_option("INPUT", arguments.inputs, "Pictures or NAME=FILE.npy (default: seeded)")
       ->type_name("");
   command.add_flag_callback(
@@ -114,6 +135,22 @@ void add_profile(CLI::App& app) {
   command.add_option("-o,--output", arguments.files, "Also save as .json or .csv")
       ->type_name("FILE")
       ->allow_extra_args(false);
+}
+
+void add_run(CLI::App& app) {
+  auto [command, arguments] =
+      add_command(app, "run", "Top classes of pictures, or outputs of tensors",
+                  "  lamina run model.onnx cat.jpg --preprocess imagenet --labels labels.txt\n"
+                  "  lamina run deploy.prototxt data=input.npy --save results",
+                  run_command);
+  add_model(command, arguments.model);
+  add_preprocessing(command, arguments.preprocess);
+  command.add_option("INPUT", arguments.inputs, "Pictures, or NAME=FILE.npy")
+      ->type_name("")
+      ->required();
+  add_count(command, "--top", arguments.top, "How many classes to show (default: 5)");
+  command.add_option("--labels", arguments.labels, "Class names, one a line")->type_name("FILE");
+  command.add_option("--save", arguments.save, "Write each output as .npy")->type_name("DIR");
 }
 
 void add_inspect(CLI::App& app) {
@@ -133,6 +170,7 @@ void dispatch(int argc, const char* const* argv) {
   app.footer("Example:\n  lamina profile zoo:googlenet");
   app.require_subcommand(0, 1);
   add_profile(app);
+  add_run(app);
   add_inspect(app);
   add_command(app, "devices", "What this machine can run on", "  lamina devices --json",
               devices_command);

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "image/preprocess_options.h"
 #include "lamina/model.h"
 #include "profile/profiler.h"
 #include "profile/report.h"
@@ -19,6 +20,7 @@ struct ModelArguments {
 struct ProfileArguments {
   ModelArguments model;
   std::vector<std::string> inputs;
+  PreprocessOptions preprocess;
   ProfileOptions profile;
   ReportOptions report;
   std::vector<std::filesystem::path> files;
@@ -26,6 +28,17 @@ struct ProfileArguments {
   bool json = false;
 };
 void profile_command(const ProfileArguments& arguments);
+
+struct RunArguments {
+  ModelArguments model;
+  std::vector<std::string> inputs;
+  PreprocessOptions preprocess;
+  std::optional<int64_t> top;
+  std::optional<std::string> labels;
+  std::optional<std::string> save;
+  bool json = false;
+};
+void run_command(const RunArguments& arguments);
 
 struct InspectArguments {
   ModelArguments model;

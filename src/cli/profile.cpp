@@ -8,8 +8,8 @@ namespace lamina::cli {
 void profile_command(const ProfileArguments& arguments) {
   for (const auto& file : arguments.files) check_destination(file);
   const Session session(arguments.model.name, arguments.model.options);
-  const Profile result =
-      profile(session, load_inputs(session, arguments.inputs), arguments.profile);
+  const Profile result = profile(
+      session, load_inputs(session, arguments.inputs, arguments.preprocess), arguments.profile);
   for (const auto& file : arguments.files) save(result, file);
   print(arguments.json ? to_json(result)
                        : to_text(result, arguments.report, output_terminal(arguments.wide)));

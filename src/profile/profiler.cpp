@@ -100,7 +100,11 @@ Profile profile(const Session& session, const TensorMap& inputs, const ProfileOp
   Rows rows = (options.fuse ? rows_by_step : rows_by_layer)(plan.layers(), steps);
   if (options.fuse) result.model.free_layers = layers_without_step(plan.layers(), steps);
 
-  const Measurement measured = measure(std::ref(run), rows.steps, options.runs);
+  const auto announced_run = [&](std::span<double> step_ms) {
+    if (options.before_run) options.before_run();
+    return run(step_ms);
+  };
+  const Measurement measured = measure(announced_run, rows.steps, options.runs);
   result.total = measured.total;
   result.total.planned_bytes = plan.arena_bytes();
 

@@ -1,13 +1,16 @@
 #pragma once
 
+#include <functional>
+
 #include "profile/record.h"
 #include "runtime/session.h"
 
 namespace lamina {
 
 struct ProfileOptions {
-  bool fuse = true;             // without it, there is one row for each source layer
-  std::optional<int64_t> runs;  // by default, as many as make the median steady
+  bool fuse = true;                  // without it, there is one row for each source layer
+  std::optional<int64_t> runs;       // by default, as many as make the median steady
+  std::function<void()> before_run;  // is not timed, and may throw to stop the profile
 };
 
 ModelRecord describe_model(const Session& session, const CompiledModel& model);

@@ -1,0 +1,59 @@
+#include "cli/commands.h"
+#include "cli/run_report.h"
+#include "core/error.h"
+#include "image/batch.h"
+#include "image/labels.h"
+#include "image/output_folder.h"
+
+namespace lamina::cli {
+namespace {
+
+// Pictures are always ranked, and tensors only on request.
+std::optional<Ranking> choose_ranking(const RunArguments& arguments, const Inputs& inputs) {
+  if (inputs.pictures.empty() && !arguments.top && !arguments.labels) return std::nullopt;
+  Ranking ranking;
+  if (arguments.top) ranking.top = *arguments.top;
+  if (arguments.labels) ranking.labels = read_labels(*arguments.labels);
+  return ranking;
+}
+
+}  // namespace
+
+void run_command(const RunArguments& arguments) {
+  const Session session(arguments.model.name, arguments.model.options);
+  const Inputs inputs = parse_inputs(session, arguments.inputs);
+  const std::optional<Ranking> ranking = choose_ranking(arguments, inputs);
+  std::optional<OutputFolder> folder;
+  if (arguments.save) folder.emplace(*arguments.save, inputs.tensor_files);
+  const auto save_and_summarize = [&](const TensorMap& outputs, const std::string& prefix) {
+    auto files = folder ? folder->save(prefix, outputs) : OutputFolder::Files{};
+    std::vector<OutputSummary> summaries = summarize(outputs, ranking);
+    for (OutputSummary& summary : summaries) summary.file = files[summary.name];
+    return summaries;
+  };
+
+  RunReport report(arguments.json);
+  if (inputs.pictures.empty()) {
+    report.add({}, save_and_summarize(session.run(inputs.tensors), ""));
+    report.finish();
+    return;
+  }
+
+  const Preprocessor preprocessor(session.info(), inputs.picture_input, arguments.preprocess);
+  report.set_preprocessing(describe(preprocessor.recipe()));
+  size_t failures = 0;
+  run_pictures(session, inputs, preprocessor, [&](size_t index, const PictureResult& result) {
+    const std::filesystem::path& picture = inputs.pictures[index];
+    if (!result.error.empty()) {
+      ++failures;
+      report.add_failure(picture, result.error);
+      return;
+    }
+    const std::string prefix = inputs.pictures.size() > 1 ? picture.stem().string() + "." : "";
+    report.add(picture, save_and_summarize(result.outputs, prefix));
+  });
+  report.finish();
+  if (failures > 0) fail("{} of {} pictures failed", failures, inputs.pictures.size());
+}
+
+}  // namespace lamina::cli
