@@ -43,6 +43,7 @@ Tensor seeded_tensor(const Shape& shape, Spread spread, uint64_t seed) {
 // branches adds 1/n, so that all together multiply it by less than e, however deep the net.
 std::vector<float> seeding_gains(const Net& net) {
   std::vector<bool> residual;
+  residual.reserve(net.layers.size());
   for (const Layer& layer : net.layers) residual.push_back(is_residual_sum(net, layer));
   const auto branches = static_cast<float>(std::count(residual.begin(), residual.end(), true));
 

@@ -86,6 +86,7 @@ inline ImportedGraph import_text(const std::string& prototxt, const std::string&
 inline std::vector<Tensor> run_graph(const Graph& graph,
                                      const std::vector<std::vector<float>>& inputs) {
   std::vector<Tensor> tensors;
+  tensors.reserve(inputs.size());
   for (size_t index = 0; index < inputs.size(); ++index) {
     tensors.push_back(Tensor::of(graph.shape(graph.inputs.at(index).value), inputs[index]));
   }
