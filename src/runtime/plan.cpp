@@ -6,6 +6,7 @@
 #include "core/error.h"
 #include "passes/layout/order.h"
 #include "passes/layout/program.h"
+#include "passes/optimize.h"
 #include "runtime/memory_plan.h"
 
 namespace lamina {
@@ -150,7 +151,7 @@ struct Plan::State {
 
 Plan::Plan(Graph graph, std::shared_ptr<Backend> backend, const PlanOptions& options)
     : state_(std::make_unique<State>()) {
-  (void)options;
+  optimize(graph, options.fuse);
   const Program program = lay_out(graph);
 
   State& state = *state_;

@@ -22,7 +22,6 @@ void check_options(const LoadOptions& options) {
   if (options.batch && *options.batch < 1) {
     fail("the batch is {}, expected 1 or more", *options.batch);
   }
-  if (options.threads < 0) fail("the thread count is {}, expected 0 or more", options.threads);
   if (options.algorithms != "auto" && options.algorithms != "direct") {
     fail("the algorithms are '{}', expected 'auto' or 'direct'", options.algorithms);
   }

@@ -21,8 +21,11 @@ std::string describe_mismatch(const TensorInfo& declared, const Shape& shape) {
                      to_string(shape), to_string(declared.shape));
 }
 
+// An input with no stated shape is declared with free dimensions only, and may have any rank.
 void check_rank(const TensorInfo& declared, const Shape& shape) {
-  if (shape.size() != declared.shape.size()) fail("{}", describe_mismatch(declared, shape));
+  const size_t rank = declared.shape.size();
+  const bool is_unstated = rank > 0 && declared.shape == Shape(rank, kFreeDim);
+  if (shape.size() != rank && !is_unstated) fail("{}", describe_mismatch(declared, shape));
 }
 
 // Values to try for the free dimensions.

@@ -1,0 +1,42 @@
+#include "passes/optimize.h"
+
+#include "passes/constants.h"
+#include "passes/rules/rules.h"
+
+namespace lamina {
+namespace {
+
+// Lets go of the weights that rules have replaced, and of what folding passed through.
+void drop_unused_constants(Graph& graph) {
+  const std::vector<int> uses = count_uses(graph);
+  for (size_t id = 0; id < uses.size(); ++id) {
+    if (uses[id] == 0) graph.values[id].constant.reset();
+  }
+}
+
+}  // namespace
+
+void optimize(Graph& graph, bool fuse) {
+  const auto sweep = [&](std::initializer_list<Rule> rules) { rewrite(graph, rules, fuse); };
+
+  // Before folding, while it can still be seen that a MatMul's weights are a transposed matrix.
+  sweep({matmul_to_dense});
+  fold_constants(graph);
+  nest_concats(graph);
+  sweep({remove_no_op, merge_reshapes, merge_transposes, matmul_to_dense, scalar_to_unary,
+         pad_into_window, global_pool_to_reduce});
+
+  // Patterns come before the rules that would merge their parts with other things.
+  sweep({match_activation, match_layer_norm});
+  sweep({binary_to_affine, merge_affines});
+  sweep({affine_into_weights, affine_into_layer_norm, fuse_residual, fuse_activation,
+         hoist_above_view, merge_transposes, merge_reshapes, remove_no_op});
+  if (fuse) {
+    sweep({convolve_before_pool});
+    skip_unread_pixels(graph);
+    merge_sibling_convs(graph);
+  }
+  drop_unused_constants(graph);
+}
+
+}  // namespace lamina

@@ -1,0 +1,141 @@
+#include <numbers>
+
+#include "passes/rules/polynomial.h"
+#include "passes/rules/rules.h"
+
+namespace lamina {
+namespace {
+
+using Kind = Activation::Kind;
+
+// result(x) = outer(x, g), where g = core(inner(x)), or core(first(x)) if there is a `first`.
+struct Pattern {
+  Activation result;
+  Polynomial outer;
+  Activation core;
+  Polynomial inner{0, 1};
+  Activation first;
+};
+
+constexpr Polynomial kXTimesG{0, 0, 0, 0, 0, 1};
+constexpr Polynomial kGeluOuter{0, 0.5, 0, 0, 0, 0.5};
+constexpr double kRootTwoOverPi = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+constexpr Activation kHardSigmoid{Kind::hard_sigmoid, 1.F / 6, 0.5F};
+constexpr Activation kRelu6{Kind::clip, 0, 6};
+
+constexpr std::array<Pattern, 7> kPatterns{{
+    {{Kind::silu}, kXTimesG, {Kind::sigmoid}},
+    {{Kind::hard_swish}, kXTimesG, kHardSigmoid},
+    {{Kind::hard_swish}, {0, 0, 0, 0, 0, 1. / 6}, kRelu6, {3, 1}},
+    {kHardSigmoid, {0, 0, 0, 0, 1. / 6}, kRelu6, {3, 1}},
+    {{Kind::gelu}, kGeluOuter, {Kind::erf}, {0, 1 / std::numbers::sqrt2}},
+    {{Kind::gelu_tanh},
+     kGeluOuter,
+     {Kind::tanh},
+     {0, kRootTwoOverPi, 0, 0.044715 * kRootTwoOverPi}},
+    {{Kind::mish}, kXTimesG, {Kind::tanh}, {0, 1}, {Kind::softplus}},
+}};
+
+bool computes(const Node* node, const Activation& expected) {
+  const auto* unary = op_of<Unary>(node);
+  return unary != nullptr && unary->function.kind == expected.kind &&
+         matches(Polynomial{unary->function.alpha, unary->function.beta},
+                 {expected.alpha, expected.beta});
+}
+
+bool computes(const Node* node, Binary::Kind kind) {
+  const auto* binary = op_of<Binary>(node);
+  return binary != nullptr && binary->kind == kind && binary->activation.is_identity();
+}
+
+// The x for which `output` is the pattern's result, with the output of `core` as g.
+ValueId find_argument(const Rewriter& rewriter, const Pattern& pattern, const Node* core,
+                      ValueId output) {
+  if (!computes(core, pattern.core)) return kAbsent;
+  ValueId inner = core->inputs[0];
+  if (!pattern.first.is_identity()) {
+    const Node* first = rewriter.producer(inner);
+    if (!computes(first, pattern.first)) return kAbsent;
+    inner = first->inputs[0];
+  }
+  for (const ValueId x : variables(rewriter, inner)) {
+    if (matches(expand(rewriter, inner, x), pattern.inner) &&
+        matches(expand(rewriter, output, x, core->output()), pattern.outer) &&
+        rewriter.graph().type(x) == TensorType{DType::f32, rewriter.shape(output)}) {
+      return x;
+    }
+  }
+  return kAbsent;
+}
+
+// The axis, if the node is a mean over just one.
+std::optional<int> mean_axis(const Node* node) {
+  const auto* reduce = op_of<Reduce>(node);
+  if (reduce == nullptr || reduce->kind != Reduce::Kind::mean || reduce->axes.size() != 1)
+    return {};
+  return reduce->axes[0];
+}
+
+// The mean, if the value is x - mean(x).
+const Node* subtracted_mean(const Rewriter& rewriter, ValueId value) {
+  const Node* difference = rewriter.producer(value);
+  if (!computes(difference, Binary::Kind::subtract)) return nullptr;
+  const Node* mean = rewriter.producer(difference->inputs[1]);
+  return mean_axis(mean) && mean->inputs == std::vector{difference->inputs[0]} ? mean : nullptr;
+}
+
+// Whether the node is the variance that goes with this mean.
+bool is_variance(const Rewriter& rewriter, const Node* node, const Node& mean) {
+  if (mean_axis(node) != mean_axis(&mean)) return false;
+  const std::vector<ValueId> candidates = variables(rewriter, node->inputs[0]);
+  return std::any_of(candidates.begin(), candidates.end(), [&](ValueId deviation) {
+    const Node* other = subtracted_mean(rewriter, deviation);
+    return other != nullptr && other->inputs == mean.inputs &&
+           mean_axis(other) == mean_axis(node) &&
+           matches(expand(rewriter, node->inputs[0], deviation), {0, 0, 1});
+  });
+}
+
+// The v in a / sqrt(v) or a (1 / sqrt(v)).
+ValueId under_root(const Rewriter& rewriter, const Node& node) {
+  const Node* root = rewriter.producer(node.input(1));
+  if (computes(&node, Binary::Kind::multiply) && computes(root, Activation{Kind::reciprocal})) {
+    root = rewriter.producer(root->inputs[0]);
+  } else if (!computes(&node, Binary::Kind::divide)) {
+    return kAbsent;
+  }
+  return computes(root, Activation{Kind::sqrt}) ? root->inputs[0] : kAbsent;
+}
+
+}  // namespace
+
+ValueId match_activation(Rewriter& rewriter, const Node& node) {
+  if (!computes(&node, Binary::Kind::multiply) && !computes(&node, Binary::Kind::divide)) {
+    return kAbsent;
+  }
+  for (const ValueId g : variables(rewriter, node.output())) {
+    const Node* core = rewriter.producer(g);
+    for (const Pattern& pattern : kPatterns) {
+      const ValueId x = find_argument(rewriter, pattern, core, node.output());
+      if (x != kAbsent) return rewriter.add(Unary{pattern.result}, {x}, core->layers);
+    }
+  }
+  return kAbsent;
+}
+
+ValueId match_layer_norm(Rewriter& rewriter, const Node& node) {
+  const Node* sum = rewriter.producer(under_root(rewriter, node));
+  const Node* mean = subtracted_mean(rewriter, node.inputs[0]);
+  if (mean == nullptr || !computes(sum, Binary::Kind::add)) return kAbsent;
+  const ValueId x = mean->inputs[0];
+  if (rewriter.shape(x) != rewriter.shape(node.output())) return kAbsent;
+  for (const int side : {0, 1}) {
+    const std::optional<float> epsilon = rewriter.scalar(sum->inputs[side]);
+    if (epsilon && is_variance(rewriter, rewriter.producer(sum->inputs[1 - side]), *mean)) {
+      return rewriter.add(LayerNorm{*mean_axis(mean), *epsilon}, {x}, mean->layers);
+    }
+  }
+  return kAbsent;
+}
+
+}  // namespace lamina

@@ -1,0 +1,47 @@
+#pragma once
+
+#include "passes/rewriter.h"
+
+// The rewrite rules, by the file that has them. optimize.cpp gives their order.
+namespace lamina {
+
+// simplify.cpp
+ValueId remove_no_op(Rewriter& rewriter, const Node& node);
+ValueId merge_reshapes(Rewriter& rewriter, const Node& node);
+ValueId merge_transposes(Rewriter& rewriter, const Node& node);
+ValueId matmul_to_dense(Rewriter& rewriter, const Node& node);
+// A PReLU with one slope, or a power with one exponent.
+ValueId scalar_to_unary(Rewriter& rewriter, const Node& node);
+// Zero padding joins that of a convolution or an average. It would change a maximum.
+ValueId pad_into_window(Rewriter& rewriter, const Node& node);
+ValueId global_pool_to_reduce(Rewriter& rewriter, const Node& node);
+// [a, b, c] after [a, b] becomes [[a, b], c], so that both can lie in one buffer.
+void nest_concats(Graph& graph);
+
+// patterns.cpp: functions that exporters spell out in several ops
+ValueId match_activation(Rewriter& rewriter, const Node& node);
+ValueId match_layer_norm(Rewriter& rewriter, const Node& node);
+
+// affine.cpp: arithmetic with one constant for each channel
+ValueId binary_to_affine(Rewriter& rewriter, const Node& node);
+ValueId merge_affines(Rewriter& rewriter, const Node& node);
+ValueId affine_into_weights(Rewriter& rewriter, const Node& node);
+ValueId affine_into_layer_norm(Rewriter& rewriter, const Node& node);
+
+// epilogue.cpp
+// Whether the node is a Conv or Dense that has nothing after its bias yet.
+bool takes_residual(const Node* node);
+ValueId fuse_residual(Rewriter& rewriter, const Node& node);
+ValueId fuse_activation(Rewriter& rewriter, const Node& node);
+// Moves elementwise work above a Transpose or Reshape, to the Conv or Dense that can take it on.
+ValueId hoist_above_view(Rewriter& rewriter, const Node& node);
+
+// pointwise.cpp: 1x1 convolutions
+// An average and a 1x1 convolution commute, and the average is cheaper on fewer channels.
+ValueId convolve_before_pool(Rewriter& rewriter, const Node& node);
+// Where only strided 1x1 convolutions read a convolution's output, it takes over their stride.
+void skip_unread_pixels(Graph& graph);
+// Those with one input and one window become a SplitConv, which reads that input once.
+void merge_sibling_convs(Graph& graph);
+
+}  // namespace lamina

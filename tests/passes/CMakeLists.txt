@@ -1,0 +1,1 @@
+lamina_test(passes lamina_passes lamina_plan lamina_backends)
