@@ -31,7 +31,7 @@ nb::dlpack::dtype to_dlpack(DType dtype) {
   const nb::str type = nb::inst_name(value);
   if (!nb::hasattr(value, "dtype")) fail("expected an array, got {}", type.c_str());
   fail("cannot read a {} of {}; expected plain numbers in host memory, in native byte order",
-       type.c_str(), nb::str(value.attr("dtype")).c_str());
+       type.c_str(), nb::str("{}").format(value.attr("dtype")).c_str());
 }
 
 Tensor to_tensor(nb::handle value) {

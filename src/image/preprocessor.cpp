@@ -84,6 +84,12 @@ void Preprocessor::check_recipe() const {
       fail("the scale, mean and std must be finite, and the std not 0");
     }
   }
+  for (const auto& extent : {recipe_.resize, recipe_.crop}) {
+    if (extent && (std::min(extent->height, extent->width) < 1 ||
+                   std::max(extent->height, extent->width) > kMaxSide)) {
+      fail("it asks for size {}, expected sides from 1 to {}", to_string(*extent), kMaxSide);
+    }
+  }
   const bool stretches = recipe_.resize && !recipe_.keep_aspect;
   if (stretches) central_region(recipe_, *recipe_.resize);
   if (const auto& mean = recipe_.mean_picture) {
