@@ -30,7 +30,8 @@ void optimize(Graph& graph, bool fuse) {
   sweep({match_activation, match_layer_norm});
   sweep({binary_to_affine, merge_affines});
   sweep({affine_into_weights, affine_into_layer_norm, fuse_residual, fuse_activation,
-         hoist_above_view, merge_transposes, merge_reshapes, remove_no_op});
+         hoist_above_concat, hoist_above_view, fuse_multiply_add, merge_transposes, merge_reshapes,
+         remove_no_op});
   if (fuse) {
     sweep({convolve_before_pool});
     skip_unread_pixels(graph);

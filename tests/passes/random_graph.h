@@ -96,11 +96,12 @@ class RandomGraph : public Sketch {
   ValueId joined(ValueId x) {
     const int axis = chance(3) ? static_cast<int>(between(0, 3)) : 1;
     std::vector<ValueId> parts{x, partner(x, axis)};
-    if (chance(6)) parts.push_back(op(Slice{axis, 0, 0}, {x}));
+    if (chance(4)) parts = {conv(x, 2), conv(x, 2, 3)};
+    if (chance(6)) parts.push_back(op(Slice{axis, 0, 0}, {parts[0]}));
     const ValueId first = concat(parts, axis);
     if (chance(2)) return first;
     pictures_.push_back(first);
-    parts.push_back(axis == 1 ? conv(relu(first), 2) : relu(x));
+    parts.push_back(axis == 1 ? conv(relu(first), 2) : relu(parts[0]));
     return concat(parts, axis);
   }
 

@@ -118,6 +118,18 @@ TEST_F(Rules, PoolAndBinaryTakeAnActivation) {
             "Binary+relu Pool+relu");
 }
 
+TEST_F(Rules, AProductAndASumShareOnePass) {
+  const ValueId gate = input({2, 8, 1, 1});
+  EXPECT_EQ(optimized({relu(add(input(shape(x)), mul(gate, x)))}), "Affine+relu");
+  EXPECT_EQ(optimized({add(x, mul(gate, gate))}), "Binary Binary");
+}
+
+TEST_F(Rules, ANormAfterAConcatJoinsEachBranch) {
+  EXPECT_EQ(optimized({relu(batch_norm(concat({conv(x, 3, 3), conv(x, 5)})))}),
+            "Conv+relu Conv+relu Concat");
+  EXPECT_EQ(optimized({relu(batch_norm(concat({x, conv(x, 5)})))}), "Conv Concat Affine+relu");
+}
+
 TEST_F(Rules, ConvNextBlockFusesThroughItsPermutes) {
   ValueId y = op(LayerNorm{3}, {transpose(conv(x, 8, 3, 1, 8), {0, 2, 3, 1})});
   y = unary(add(matmul(y, 16), weights({16})), Kind::gelu);

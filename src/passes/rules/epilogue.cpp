@@ -56,6 +56,14 @@ bool can_hoist(const Rewriter& rewriter, const Node& node, const Node* view) {
   return takes_residual(target) && std::all_of(node.inputs.begin(), node.inputs.end(), can_undo);
 }
 
+// The slice of a broadcast operand that goes with one part of a Concat.
+ValueId operand_part(Rewriter& rewriter, const Node& reader, ValueId id, Slice part) {
+  const Shape shape = rewriter.shape(id);
+  part.axis -= static_cast<int>(rewriter.shape(reader.output()).size() - shape.size());
+  if (part.axis < 0 || shape[part.axis] == 1) return id;
+  return rewriter.add(part, {id}, reader.layers);
+}
+
 bool is_sum(const Node& node) {
   const auto* binary = op_of<Binary>(&node);
   return binary != nullptr && binary->kind == Binary::Kind::add;
@@ -98,6 +106,48 @@ ValueId fuse_activation(Rewriter& rewriter, const Node& node) {
   }
   return add_with_activation(rewriter, *producer, producer->inputs,
                              std::get<Unary>(node.op).function);
+}
+
+ValueId fuse_multiply_add(Rewriter& rewriter, const Node& node) {
+  const TensorType type = rewriter.graph().type(node.output());
+  if (!is_sum(node) || type.dtype != DType::f32) return kAbsent;
+  for (const int side : {0, 1}) {
+    const Node* product = rewriter.sole_producer(node.inputs[side]);
+    if (!is_op<Binary>(product) || op_of<Binary>(product)->kind != Binary::Kind::multiply ||
+        !takes_activation(product)) {
+      continue;
+    }
+    std::vector<ValueId> inputs{product->inputs[0], product->inputs[1], node.inputs[1 - side]};
+    if (rewriter.shape(inputs[0]) != type.shape) std::swap(inputs[0], inputs[1]);
+    if (rewriter.shape(inputs[0]) != type.shape) continue;
+    return rewriter.add(Affine{std::get<Binary>(node.op).activation}, inputs, product->layers);
+  }
+  return kAbsent;
+}
+
+ValueId hoist_above_concat(Rewriter& rewriter, const Node& node) {
+  const Node* concat = rewriter.sole_producer(node.inputs[0]);
+  if (!is_op<Unary, Affine>(&node) || !is_op<Concat>(concat)) return kAbsent;
+  const auto is_constant = [&](ValueId id) { return rewriter.constant(id) != nullptr; };
+  const auto can_take_it = [&](ValueId part) {
+    return takes_residual(rewriter.sole_producer(part));
+  };
+  if (!std::all_of(node.inputs.begin() + 1, node.inputs.end(), is_constant) ||
+      !std::all_of(concat->inputs.begin(), concat->inputs.end(), can_take_it)) {
+    return kAbsent;
+  }
+  Slice slice{std::get<Concat>(concat->op).axis};
+  std::vector<ValueId> parts = concat->inputs;
+  for (ValueId& part : parts) {
+    slice.start += slice.count;
+    slice.count = rewriter.shape(part)[slice.axis];
+    std::vector<ValueId> inputs{part};
+    for (size_t index = 1; index < node.inputs.size(); ++index) {
+      inputs.push_back(operand_part(rewriter, node, node.inputs[index], slice));
+    }
+    part = rewriter.add(node.op, inputs, node.layers);
+  }
+  return rewriter.add(concat->op, parts, concat->layers);
 }
 
 ValueId hoist_above_view(Rewriter& rewriter, const Node& node) {

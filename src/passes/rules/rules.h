@@ -33,7 +33,10 @@ ValueId affine_into_layer_norm(Rewriter& rewriter, const Node& node);
 bool takes_residual(const Node* node);
 ValueId fuse_residual(Rewriter& rewriter, const Node& node);
 ValueId fuse_activation(Rewriter& rewriter, const Node& node);
-// Moves elementwise work above a Transpose or Reshape, to the Conv or Dense that can take it on.
+// a b + c in one pass, as after squeeze-and-excite.
+ValueId fuse_multiply_add(Rewriter& rewriter, const Node& node);
+// Both move elementwise work up to a Conv or Dense that can take it on.
+ValueId hoist_above_concat(Rewriter& rewriter, const Node& node);
 ValueId hoist_above_view(Rewriter& rewriter, const Node& node);
 
 // pointwise.cpp: 1x1 convolutions
