@@ -11,8 +11,10 @@ void profile_command(const ProfileArguments& arguments) {
   const Profile result = profile(
       session, load_inputs(session, arguments.inputs, arguments.preprocess), arguments.profile);
   for (const auto& file : arguments.files) save(result, file);
-  print(arguments.json ? to_json(result)
-                       : to_text(result, arguments.report, output_terminal(arguments.wide)));
+  if (arguments.json) return print(to_json(result));
+  Page page = report(result, arguments.report);
+  page.emplace_back(Facts{{"See also", "--all, --wide, --memory, --sort, --no-fuse", Tone::faint}});
+  print(to_text(page, output_terminal(arguments.wide)));
 }
 
 }  // namespace lamina::cli

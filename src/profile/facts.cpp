@@ -114,8 +114,8 @@ Fact model_fact(const ModelRecord& model) {
 Fact seeded_weights_note(const ModelRecord& model) {
   const int64_t count = model.seeded_layer_count.value_or(0);
   if (count == 0) return {};
-  return {"Note", fmt::format("Weights are seeded, not trained, in {}: costs are real, results "
-                              "would not be.",
+  return {"Note", fmt::format("Weights are seeded, not trained, in {}: fit for timing, not "
+                              "for results.",
                               plural(count, "layer"))};
 }
 

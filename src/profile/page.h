@@ -31,7 +31,7 @@ inline Column numbers(std::string title, int priority = 0) {
 inline Column words(std::string title, int priority = 0, int min_width = 0) {
   return {.title = std::move(title), .priority = priority, .min_width = min_width};
 }
-inline Column layer_names() { return {.title = "Layer", .min_width = 20, .keep = Keep::ends}; }
+inline Column layer_names() { return {.title = "Layer", .min_width = 19, .keep = Keep::ends}; }
 
 // Columns of equal length. One that has only empty cells is not shown.
 using Table = std::vector<Column>;

@@ -93,8 +93,12 @@ Profile profile(const Session& session, const TensorMap& inputs, const ProfileOp
   result.settings.seeded_inputs = inputs.size() < plan.inputs().size();
 
   Runner run(plan, inputs);
-  result.startup.pack_ms = time_ms([&] { plan.load(); });
-  result.startup.first_run_ms = run({});
+  if (!plan.is_loaded()) {
+    result.startup.pack_ms = time_ms([&] { plan.load(); });
+    result.startup.first_run_ms = run({});
+  }
+  const Ceilings ceilings = session.backend().measure_ceilings();
+  result.machine.ceilings = ceilings;
 
   const std::vector<StepInfo> steps = plan.steps();  // only now, since loading may change kernels
   Rows rows = (options.fuse ? rows_by_step : rows_by_layer)(plan.layers(), steps);
@@ -104,15 +108,12 @@ Profile profile(const Session& session, const TensorMap& inputs, const ProfileOp
     if (options.before_run) options.before_run();
     return run(step_ms);
   };
+  add_floors(rows, steps, ceilings);
+
   const Measurement measured = measure(announced_run, rows.steps, options.runs);
   result.total = measured.total;
   result.total.planned_bytes = plan.arena_bytes();
 
-  const Ceilings ceilings = session.backend().measure_ceilings();
-  if (ceilings.gflops > 0) {
-    add_floors(rows, steps, ceilings);
-    result.machine.ceilings = ceilings;
-  }
   result.layers = std::move(rows.records);
   for (size_t row = 0; row < result.layers.size(); ++row) {
     result.layers[row].timing = measured.rows[row];

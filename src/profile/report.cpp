@@ -66,8 +66,8 @@ class Scale {
   Cell time(std::optional<double> ms, Tone tone = Tone::plain) const {
     if (!ms) return {};
     const double factor = in_microseconds() ? 1000 : 1;
-    const double largest = largest_ms_ * factor;
-    const int decimals = largest >= 100 ? 1 : largest >= 10 ? 2 : 3;
+    const double largest = std::max(largest_ms_, *ms) * factor;
+    const int decimals = largest >= 99.995 ? 1 : largest >= 9.9995 ? 2 : 3;
     return {fmt::format("{:.{}f}", *ms * factor, decimals), tone};
   }
 
@@ -129,7 +129,7 @@ LayerColumns speed_columns(const Scale& scale) {
   return {
       {words("Type", 3, 11), [](const Row& r) { return Cell{r.layer.type}; }},
       {words("Output", 8), [](const Row& r) { return Cell{format_shapes(r.layer.shapes)}; }},
-      {words("Kernel", 5, 14), [](const Row& r) { return Cell{r.layer.kernel}; }},
+      {words("Kernel", 5, 12), [](const Row& r) { return Cell{r.layer.kernel}; }},
       {numbers(std::string(scale.unit())),
        [](const Row& r) { return r.scale.time(r.layer.timing.time_ms, Tone::strong); }},
       {numbers("Min", 10), [](const Row& r) { return r.scale.time(r.layer.timing.min_ms); }},

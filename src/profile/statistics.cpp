@@ -126,9 +126,9 @@ class Sampler {
                                  .unprofiled_ms = Distribution(unprofiled_ms_).median(),
                                  .row_quantile = fraction,
                                  .uncertainty = uncertainty(wall_ms_)}};
-    if (result.total.uncertainty) {
+    if (count() >= kMinRuns) {
       const double quartile_range = wall.quantile(0.75) - wall.quantile(0.25);
-      result.total.noisy = *result.total.uncertainty > kNoisyUncertainty ||
+      result.total.noisy = result.total.uncertainty.value_or(0) > kNoisyUncertainty ||
                            quartile_range > kNoisyQuartileRange * wall.median();
     }
     for (const Distribution& row : rows) result.rows.push_back(row.timing(fraction));

@@ -51,6 +51,42 @@ size_t bytes_within(Iterator first, Iterator last, int width) {
   return bytes;
 }
 
+// PyTorch names a node "/features/features.1/conv/conv.0/Conv", which says no more than
+// "features.1/conv.0/Conv".
+std::string without_repeated_scopes(std::string_view name) {
+  std::string result;
+  for (size_t slash = 0; (slash = name.find('/')) != std::string_view::npos;) {
+    const std::string scope(name.substr(0, slash));
+    name.remove_prefix(slash + 1);
+    if (!scope.empty() && !name.starts_with(scope + '.')) result += scope + '/';
+  }
+  return result += name;
+}
+
+// Cuts long words, from the left, since it is the numbers between them that tell layers apart.
+std::string with_short_words(std::string_view name, int excess) {
+  constexpr int kShortest = 4;  // three letters and the ellipsis
+  const auto is_letter = [](char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); };
+  std::string result;
+  while (!name.empty()) {
+    const auto size =
+        static_cast<int>(std::find_if_not(name.begin(), name.end(), is_letter) - name.begin());
+    const int cut = size > kShortest + 1 ? std::min(excess, size - kShortest) : 0;
+    const std::string_view piece = name.substr(0, std::max(size, 1));
+    result += cut > 0 ? fmt::format("{}…", piece.substr(0, size - cut - 1)) : std::string(piece);
+    excess -= cut;
+    name.remove_prefix(piece.size());
+  }
+  return result;
+}
+
+std::string with_ellipsis(std::string_view text, int width, int tail_width) {
+  const std::vector<Character> all = characters(text);
+  const size_t head = bytes_within(all.begin(), all.end(), width - 1 - tail_width);
+  const size_t tail = bytes_within(all.rbegin(), all.rend(), tail_width);
+  return fmt::format("{}…{}", text.substr(0, head), text.substr(text.size() - tail));
+}
+
 std::string with_prefix(int64_t count, std::string_view unit) {
   constexpr std::array kPrefixes{"", "k", "M", "G", "T", "P", "E"};
   auto value = static_cast<double>(count);
@@ -82,11 +118,10 @@ int display_width(std::string_view text) {
 
 std::string shorten(std::string_view text, int width, Keep keep) {
   if (display_width(text) <= width) return std::string(text);
-  const std::vector<Character> all = characters(text);
-  const int tail_width = keep == Keep::ends ? (width - 1) * 2 / 3 : 0;
-  const size_t head = bytes_within(all.begin(), all.end(), width - 1 - tail_width);
-  const size_t tail = bytes_within(all.rbegin(), all.rend(), tail_width);
-  return fmt::format("{}…{}", text.substr(0, head), text.substr(text.size() - tail));
+  if (keep == Keep::start) return with_ellipsis(text, width, 0);
+  std::string name = without_repeated_scopes(text);
+  name = with_short_words(name, std::max(display_width(name) - width, 0));
+  return display_width(name) <= width ? name : with_ellipsis(name, width, (width - 1) / 2);
 }
 
 std::vector<std::string> wrap(std::string_view text, int width) {

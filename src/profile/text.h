@@ -17,8 +17,7 @@ std::string printable(std::string_view text);
 // The rest take printable text.
 int display_width(std::string_view text);
 
-// Puts an ellipsis in text that is too wide. Layers' names differ at both ends, but more at the
-// last.
+// Makes text fit. Keeping its ends suits a layer's name, and keeps its numbers too if it can.
 enum class Keep : uint8_t { start, ends };
 std::string shorten(std::string_view text, int width, Keep keep = Keep::ends);
 

@@ -190,6 +190,8 @@ std::vector<StepInfo> Plan::steps() const {
   return steps;
 }
 
+bool Plan::is_loaded() const { return state_->loaded; }
+
 void Plan::load() const {
   State& state = *state_;
   if (state.loaded) return;

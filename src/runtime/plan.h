@@ -43,6 +43,7 @@ class Plan {
 
   // Packs the weights, if that is not done yet. `run` calls it.
   void load() const;
+  bool is_loaded() const;
 
   // Tensors are in the order of inputs() and outputs().
   std::vector<Tensor> run(std::span<const Tensor> inputs) const;

@@ -59,7 +59,10 @@ TEST(Text, NeutralisesWhatCouldSteerATerminal) {
 TEST(Text, ShortensByColumnsAndWholeCharacters) {
   EXPECT_EQ(display_width("卷积e\u0301"), 5);
   EXPECT_EQ(shorten("inception_4a/3x3", 16), "inception_4a/3x3");
-  EXPECT_EQ(shorten("inception_4a/3x3", 10), "inc…4a/3x3");
+  EXPECT_EQ(shorten("inception_4a/3x3_reduce", 21), "incept…_4a/3x3_reduce");
+  EXPECT_EQ(shorten("inception_4a/3x3_reduce", 16), "inc…_4a/3x3_red…");
+  EXPECT_EQ(shorten("/layer3/layer3.12/conv2/Conv", 20), "layer3.12/conv2/Conv");
+  EXPECT_EQ(shorten("0123456789", 5), "01…89");
   EXPECT_EQ(shorten("卷积卷积卷积", 6, Keep::start), "卷积…");
 }
 
