@@ -14,16 +14,17 @@ using NameSet = std::unordered_set<std::string>;
 NameSet prune(Body& body, const NameSet& given) {
   NameSet needed(body.outputs.begin(), body.outputs.end());
   std::vector<Node> kept;
-  for (auto node = body.nodes.rbegin(); node != body.nodes.rend(); ++node) {
+  std::reverse(body.nodes.begin(), body.nodes.end());
+  for (Node& node : body.nodes) {
     bool is_needed = false;
-    for (std::string& output : node->outputs) {
+    for (std::string& output : node.outputs) {
       if (output.empty() || given.contains(output) || needed.erase(output) == 0) output.clear();
       is_needed = is_needed || !output.empty();
     }
     if (!is_needed) continue;
-    needed.insert(node->inputs.begin(), node->inputs.end());
-    for (Body& branch : node->branches) needed.merge(prune(branch, {}));
-    kept.push_back(std::move(*node));
+    needed.insert(node.inputs.begin(), node.inputs.end());
+    for (Body& branch : node.branches) needed.merge(prune(branch, {}));
+    kept.push_back(std::move(node));
   }
   body.nodes.assign(std::move_iterator(kept.rbegin()), std::move_iterator(kept.rend()));
   return needed;

@@ -65,7 +65,7 @@ TEST_F(OnnxModel, LeavesLargeWeightsInTheFileThroughCastsAndTransposes) {
   Floats values(20'000);
   folded.read(0, std::span(values));
   EXPECT_EQ(values, Floats(20'000, 2));
-  folder_.write("model.onnx", "");
+  folder().write("model.onnx", "");
   EXPECT_THAT([&] { folded.data(); }, fails_with("changed after it was loaded"));
 }
 
@@ -203,15 +203,15 @@ class OnnxExternalData : public OnnxTest {
   }
 
   void expect_refused(const Bytes& file, const std::string& words) const {
-    EXPECT_THAT([&] { weights_of(folder_.write("net/model.onnx", file)); }, fails_with(words));
+    EXPECT_THAT([&] { weights_of(folder().write("net/model.onnx", file)); }, fails_with(words));
   }
 
-  Bytes data_ = raw(Floats{1, 2, 3});
+  static Bytes data() { return raw(Floats{1, 2, 3}); }
 };
 
 TEST_F(OnnxExternalData, LoadsFromTheModelsFolder) {
-  folder_.write("net/data/w.bin", data_);
-  EXPECT_THAT(weights_of(folder_.write("net/model.onnx", model_with("data/w.bin"))),
+  folder().write("net/data/w.bin", data());
+  EXPECT_THAT(weights_of(folder().write("net/model.onnx", model_with("data/w.bin"))),
               ElementsAre(2, 3));
   expect_refused(model_with("data/w.bin", "8"), "tensor 'w': 8 bytes at offset 8 pass the end");
   expect_refused(model_with("data/w.bin", "-4"), "offset is '-4'");
@@ -219,9 +219,9 @@ TEST_F(OnnxExternalData, LoadsFromTheModelsFolder) {
 }
 
 TEST_F(OnnxExternalData, LoadsThroughLinksIntoACache) {
-  folder_.write("blobs/1", model_with("model.data"));
-  folder_.write("blobs/2", data_);
-  const fs::path snapshot = folder_.path() / "snapshots" / "main";
+  folder().write("blobs/1", model_with("model.data"));
+  folder().write("blobs/2", data());
+  const fs::path snapshot = folder().path() / "snapshots" / "main";
   fs::create_directories(snapshot);
   fs::create_symlink("../../blobs/1", snapshot / "model.onnx");
   fs::create_symlink("../../blobs/2", snapshot / "model.data");
@@ -229,11 +229,11 @@ TEST_F(OnnxExternalData, LoadsThroughLinksIntoACache) {
 }
 
 TEST_F(OnnxExternalData, RefusesDataOutsideTheFolder) {
-  const fs::path outside = folder_.write("x", data_);
+  const fs::path outside = folder().write("x", data());
   for (const Bytes& location : Names{"../x", "data/../../x", outside.string()}) {
     expect_refused(model_with(location), "expected a path within the model's folder");
   }
-  fs::create_symlink(outside, folder_.path() / "net" / "link");
+  fs::create_symlink(outside, folder().path() / "net" / "link");
   expect_refused(model_with("link"), "a link that leads out of the model's folder");
 }
 

@@ -66,10 +66,11 @@ inline Bytes node(const Bytes& op, const Names& in, const Names& out, const Byte
   return field(1, node_fields(op, in, out, more));
 }
 
-enum Element : uint8_t { kFloat = 1, kInt64 = 7, kHalf = 10 };
+inline constexpr int kFloat = 1;
+inline constexpr int kInt64 = 7;
+inline constexpr int kHalf = 10;
 
-inline Bytes initializer(const Bytes& name, Element element, const Shape& shape,
-                         const Bytes& data) {
+inline Bytes initializer(const Bytes& name, int element, const Shape& shape, const Bytes& data) {
   return field(5, numbers(1, shape) + number(2, element) + field(8, name) + data);
 }
 inline Bytes weights(const Bytes& name, const Shape& shape, const Floats& values) {
@@ -123,6 +124,9 @@ class OnnxTest : public ::testing::Test {
     EXPECT_THAT([&] { build(file); }, fails_with(words));
   }
 
+  const TemporaryFolder& folder() const { return folder_; }
+
+ private:
   TemporaryFolder folder_;
 };
 

@@ -1,3 +1,4 @@
+#include <cmath>
 #include <limits>
 
 #include "formats/onnx/rules/rules.h"
@@ -38,7 +39,7 @@ Values selu(Layer& layer) {
 
 // A function with a slope `k`, as f(k x) / k.
 Values stretched(Layer& layer, Activation function, double k) {
-  if (!(k > 0 && k < kInfinity)) fail("attribute 'alpha' must be positive");
+  if (!std::isfinite(k) || k <= 0) fail("attribute 'alpha' must be positive");
   return {layer.scale(layer.unary(function, layer.scale(layer.input(0), k)), 1 / k)};
 }
 

@@ -26,7 +26,8 @@ Rule reduction(Reduce::Kind kind, Activation before = {}, Activation after = {})
     y = apply(layer, after, y);
     if (layer.integer("keepdims", 1) != 0) return {y};
     Shape shape = layer.shape(y);
-    for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) shape.erase(shape.begin() + *axis);
+    for (const int axis : axes) shape[axis] = kFreeDim;
+    std::erase(shape, kFreeDim);
     return {layer.reshape(y, shape)};
   };
 }

@@ -34,7 +34,8 @@ Extents extents(const Shape& input, const std::vector<int>& axes, const std::vec
     const auto before = static_cast<double>(input[axes[index]]);
     // The product is rounded to float32, like the scale, so that 10 x 0.7 is 7.
     const double after = sizes.empty() ? static_cast<float>(before * scales[index]) : sizes[index];
-    if (!(after >= 1 && after < kMaxSize)) fail("axis {} would have {} cells", axes[index], after);
+    if (std::isnan(after) || after < 1 || after > kMaxSize)
+      fail("axis {} would have {} cells", axes[index], after);
     result[axes[index]] = {static_cast<int64_t>(after),
                            sizes.empty() ? scales[index] : after / before};
   }
