@@ -25,7 +25,7 @@ T get(const json& config, const char* key) {
 }
 
 template <class T>
-T get_or(const json& config, const char* key, T fallback) {
+T get_or(const json& config, const char* key, const T& fallback) {
   return has(config, key) ? get<T>(config, key) : fallback;
 }
 

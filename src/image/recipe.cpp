@@ -40,8 +40,8 @@ std::optional<Extent> parse_extent(std::string_view option, std::string_view tex
   if (text.empty() || text == "none") return std::nullopt;
   const auto parse_side = [&](std::string_view digits) {
     int64_t side = 0;
-    const char* end = digits.data() + digits.size();
-    if (std::from_chars(digits.data(), end, side).ptr != end || side < 1 || side > kMaxSide) {
+    const char* end = std::from_chars(digits.data(), digits.data() + digits.size(), side).ptr;
+    if (end != digits.data() + digits.size() || side < 1 || side > kMaxSide) {
       fail("{} is '{}', expected SIDE, HEIGHTxWIDTH or none, with sides from 1 to {}", option, text,
            kMaxSide);
     }

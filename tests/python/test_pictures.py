@@ -10,7 +10,16 @@ import pytest
 from PIL import Image, ImageOps
 from small_models import identity
 
-ADAM7 = [(0, 0, 8, 8), (0, 4, 8, 8), (4, 0, 8, 4), (0, 2, 4, 4), (2, 0, 4, 2), (0, 1, 2, 2), (1, 0, 2, 1)]  # fmt: skip
+# The first row and column of each pass of an interlaced PNG, and its steps down and across.
+ADAM7 = [
+    (0, 0, 8, 8),
+    (0, 4, 8, 8),
+    (4, 0, 8, 4),
+    (0, 2, 4, 4),
+    (2, 0, 4, 2),
+    (0, 1, 2, 2),
+    (1, 0, 2, 1),
+]
 FORMATS = ["JPEG", "PNG", "WEBP"]
 
 
