@@ -77,7 +77,7 @@ HWY_INLINE Vec power(Vec x, float exponent) {
   if (exponent == 3) return x * x * x;
   std::array<float, kLanes> lanes{};
   store(x, lanes.data());
-  for (float& lane : lanes) lane = std::pow(lane, exponent);
+  for (float& lane : lanes) lane = std::isnan(lane) ? lane : std::pow(lane, exponent);
   return load(lanes.data());
 }
 

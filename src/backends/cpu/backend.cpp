@@ -10,6 +10,7 @@
 #include "backends/cpu/ceilings.h"
 #include "backends/cpu/context.h"
 #include "backends/cpu/conv/conv.h"
+#include "backends/cpu/ops/ops.h"
 #include "backends/cpu/topology.h"
 #include "backends/reference/evaluate.h"
 #include "core/error.h"
@@ -35,11 +36,24 @@ const std::vector<int64_t>& runnable_targets() {
 }
 
 // Null where there is no fast kernel.
-std::unique_ptr<HostKernel> make_fast_kernel(const Task& task, [[maybe_unused]] Context& context) {
+std::unique_ptr<HostKernel> make_fast_kernel(const Task& task, Context& context) {
   return std::visit(Overloaded{
                         [&](const Conv&) { return make_conv(task, context); },
                         [&](const SplitConv&) { return make_conv(task, context); },
                         [&](const Dense&) { return make_conv(task, context); },
+                        [&](const MatMul&) { return make_matmul(task, context); },
+                        [&](const Pool&) { return make_pool(task, context); },
+                        [&](const Lrn&) { return make_lrn(task, context); },
+                        [&](const Resize&) { return make_resize(task, context); },
+                        [&](const Unary&) { return make_elementwise(task, context); },
+                        [&](const Binary&) { return make_elementwise(task, context); },
+                        [&](const Affine&) { return make_elementwise(task, context); },
+                        [&](const Reduce&) { return make_reduction(task, context); },
+                        [&](const Softmax&) { return make_reduction(task, context); },
+                        [&](const LayerNorm&) { return make_reduction(task, context); },
+                        [&](const Copy&) { return make_copy(task, context); },
+                        [&](const Pad&) { return make_pad(task, context); },
+                        [&](const Gather&) { return make_gather(task, context); },
                         [](const auto&) -> std::unique_ptr<HostKernel> { return nullptr; },
                     },
                     task.op);

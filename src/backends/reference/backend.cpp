@@ -1,5 +1,6 @@
 #include "backends/reference/backend.h"
 
+#include "backends/constants.h"
 #include "backends/reference/evaluate.h"
 #include "backends/reference/strided.h"
 #include "core/error.h"
@@ -11,20 +12,8 @@ class ReferenceKernel final : public HostKernel {
  public:
   explicit ReferenceKernel(Task task) : task_(std::move(task)) {}
 
-  KernelInfo info() const override {
-    KernelInfo info{"reference"};
-    for (const std::optional<Operand>& input : task_.inputs) {
-      if (input && input->constant) info.weight_bytes += input->constant->byte_size();
-    }
-    return info;
-  }
-
-  // Computes deferred constants now, so that no run depends on their files.
-  void load() override {
-    for (const std::optional<Operand>& input : task_.inputs) {
-      if (input && input->constant) input->constant->data();
-    }
-  }
+  KernelInfo info() const override { return {"reference", 0, constant_bytes(task_)}; }
+  void load() override { hold_constants(task_); }
 
   void run(const Buffers& buffers) const override {
     std::vector<std::optional<Tensor>> inputs(task_.inputs.size());

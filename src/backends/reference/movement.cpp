@@ -2,8 +2,8 @@
 
 #include "backends/reference/compute.h"
 #include "backends/reference/elements.h"
+#include "backends/reference/scalar.h"
 #include "backends/reference/strided.h"
-#include "core/error.h"
 
 namespace lamina::reference {
 namespace {
@@ -93,10 +93,7 @@ void compute(const Gather& op, const Inputs& in, Tensor& y) {
   const std::byte* block = in[0]->data();
   for (std::byte* next = y.mutable_data(); next < y.data() + y.byte_size(); block += size * run) {
     for (const int64_t index : in[1]->values<int64_t>()) {
-      if (index < -size || index >= size) {
-        fail("index {} is outside axis {}, which has {} cells", index, op.axis, size);
-      }
-      next = std::copy_n(block + (index < 0 ? index + size : index) * run, run, next);
+      next = std::copy_n(block + indexed_cell(index, size) * run, run, next);
     }
   }
 }

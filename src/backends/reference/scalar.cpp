@@ -138,4 +138,9 @@ int64_t combine(Binary::Kind kind, int64_t a, int64_t b) {
   return a < b ? 1 : 0;
 }
 
+int64_t indexed_cell(int64_t index, int64_t size) {
+  if (index < -size || index >= size) fail("index {} is outside an axis of {} cells", index, size);
+  return index < 0 ? index + size : index;
+}
+
 }  // namespace lamina::reference

@@ -11,4 +11,7 @@ int64_t activate(const Activation& function, int64_t x);
 double combine(Binary::Kind kind, double a, double b);
 int64_t combine(Binary::Kind kind, int64_t a, int64_t b);  // throws on division by zero
 
+// The cell that a Gather index names on an axis of `size` cells. Throws if there is none.
+int64_t indexed_cell(int64_t index, int64_t size);
+
 }  // namespace lamina::reference
