@@ -126,7 +126,7 @@ Json total_fields(const Profile& profile) {
   const TotalRecord& total = profile.total;
   return merged(timing_fields(total.timing), {{"layers_ms", profile.layers_ms()},
                                               {"unprofiled_ms", given(total.unprofiled_ms)},
-                                              {"row_quantile", given(total.row_quantile)},
+                                              {"row_scale", given(total.row_scale)},
                                               {"uncertainty", given(total.uncertainty)},
                                               {"noisy", given(total.noisy)},
                                               {"flops", given(profile.flops())},

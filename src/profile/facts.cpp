@@ -90,11 +90,12 @@ Fact noise_note(const TotalRecord& total) {
           Tone::warning};
 }
 
-Fact quantile_note(const TotalRecord& total) {
-  if (total.row_quantile.value_or(0.5) == 0.5) return {};
-  return {"Note", fmt::format("The rows' medians do not add up to the median run, so each row "
-                              "shows percentile {:.0f}.",
-                              100 * total.row_quantile.value_or(0.5))};
+Fact scale_note(const TotalRecord& total) {
+  const double scale = total.row_scale.value_or(1);
+  if (scale == 1) return {};
+  return {"Note",
+          fmt::format("Rows show their medians times {:.2f}, so as to add up to the median run.",
+                      scale)};
 }
 
 Fact gap_note(const Profile& profile) {
@@ -107,8 +108,10 @@ Fact gap_note(const Profile& profile) {
 }  // namespace
 
 Fact model_fact(const ModelRecord& model) {
-  return {"Model", join({model.name.empty() ? model.file : model.name, format_tensors(model.inputs),
-                         phrase("{} parameters", model.parameters, format_count)})};
+  const bool named_after_file = model.file.starts_with(model.name + '.');
+  return {"Model",
+          join({named_after_file ? "" : model.name, model.file, format_tensors(model.inputs),
+                phrase("{} parameters", model.parameters, format_count)})};
 }
 
 Fact seeded_weights_note(const ModelRecord& model) {
@@ -132,7 +135,7 @@ Facts details(const Profile& profile) {
           {"Ceilings", phrase("{}", profile.machine.ceilings, ceilings_line)},
           {"Software", software_line(profile)},
           seeded_weights_note(profile.model),
-          quantile_note(profile.total),
+          scale_note(profile.total),
           gap_note(profile),
           noise_note(profile.total)};
 }

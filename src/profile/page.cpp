@@ -64,7 +64,7 @@ std::vector<Slot> lay_out(const Table& table, int width) {
   int64_t room = int64_t{width} + kGap;
   std::vector<Slot> shown;
   for (const Slot& slot : slots) {
-    if (slot.column->priority > 0 && slot.width + kGap > room) continue;
+    if (slot.column->priority > 0 && slot.width + kGap > room) break;
     room -= slot.width + kGap;
     shown.push_back(slot);
   }

@@ -89,7 +89,7 @@ struct SettingsRecord {
 struct TotalRecord {
   Timing timing;                        // the wall time of a run, measured outside it
   std::optional<double> unprofiled_ms;  // the same for runs that read no clock between steps
-  std::optional<double> row_quantile;   // of each row's samples that its time is; 0.5 when quiet
+  std::optional<double> row_scale;      // from the rows' medians to their times; 1 when quiet
   std::optional<double> uncertainty;    // half of the median's 95% interval, relative to it
   std::optional<bool> noisy;
   std::optional<int64_t> planned_bytes;

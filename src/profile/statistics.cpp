@@ -16,6 +16,7 @@ constexpr size_t kMinRuns = 3;
 constexpr size_t kMaxRuns = 2000;
 constexpr size_t kMaxSamples = size_t{1} << 26;
 constexpr size_t kRunsForInterval = 6;  // fewer bound no median with 95% confidence
+constexpr double kMaxScale = 1e6;
 
 // All relative to the median.
 constexpr double kSteadyUncertainty = 0.005;
@@ -40,8 +41,12 @@ class Distribution {
   }
   double median() const { return quantile(0.5); }
 
-  Timing timing(double fraction) const {
-    return {quantile(fraction), median(), sorted_.front(), sorted_.back(), std::ssize(sorted_)};
+  double scaled_median(double scale) const {
+    return std::clamp(median() * scale, sorted_.front(), sorted_.back());
+  }
+
+  Timing timing(double scale = 1) const {
+    return {scaled_median(scale), median(), sorted_.front(), sorted_.back(), std::ssize(sorted_)};
   }
 
  private:
@@ -63,18 +68,18 @@ std::optional<double> uncertainty(const Samples& times) {
 }
 
 // An interruption lands on a different row in each run. The rows' medians then leave it out, while
-// the median run includes it. If they fall short so, this finds the one quantile at which the rows
-// do add up, which keeps each row's time within the range of its own samples.
-double quantile_that_adds_up(const std::vector<Distribution>& rows, double target_ms) {
-  const auto sum_at = [&](double fraction) {
+// the median run includes it. If they fall short so, this finds the one factor that makes them add
+// up, with no row beyond its own samples. A higher quantile would instead blame the unlucky rows.
+double scale_that_adds_up(const std::vector<Distribution>& rows, double target_ms) {
+  const auto sum_at = [&](double scale) {
     double sum = 0;
-    for (const Distribution& row : rows) sum += row.quantile(fraction);
+    for (const Distribution& row : rows) sum += row.scaled_median(scale);
     return sum;
   };
-  if (std::abs(sum_at(0.5) - target_ms) <= kSumTolerance * target_ms) return 0.5;
+  if (std::abs(sum_at(1) - target_ms) <= kSumTolerance * target_ms) return 1;
   double low = 0;
-  double high = 1;
-  while (high - low > 1e-9) {
+  double high = kMaxScale;
+  while (high - low > 1e-6) {
     const double middle = (low + high) / 2;
     (sum_at(middle) < target_ms ? low : high) = middle;
   }
@@ -120,18 +125,18 @@ class Sampler {
     rows.reserve(row_ms_.size());
     for (Samples& samples : row_ms_) rows.emplace_back(std::move(samples));
     // The aim is the steps' own sum. Time that a run spends outside its steps stays a visible gap.
-    const double fraction = quantile_that_adds_up(rows, Distribution(sum_ms_).median());
+    const double scale = scale_that_adds_up(rows, Distribution(sum_ms_).median());
     const Distribution wall(wall_ms_);
-    Measurement result{.total = {.timing = wall.timing(0.5),
+    Measurement result{.total = {.timing = wall.timing(),
                                  .unprofiled_ms = Distribution(unprofiled_ms_).median(),
-                                 .row_quantile = fraction,
+                                 .row_scale = scale,
                                  .uncertainty = uncertainty(wall_ms_)}};
     if (count() >= kMinRuns) {
       const double quartile_range = wall.quantile(0.75) - wall.quantile(0.25);
       result.total.noisy = result.total.uncertainty.value_or(0) > kNoisyUncertainty ||
                            quartile_range > kNoisyQuartileRange * wall.median();
     }
-    for (const Distribution& row : rows) result.rows.push_back(row.timing(fraction));
+    for (const Distribution& row : rows) result.rows.push_back(row.timing(scale));
     return result;
   }
 

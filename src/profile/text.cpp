@@ -42,7 +42,7 @@ std::vector<Character> characters(std::string_view text) {
 
 // The bytes of as many characters as fit in `width`.
 template <class Iterator>
-size_t bytes_within(Iterator first, Iterator last, int width) {
+size_t bytes_within(Iterator first, const Iterator& last, int width) {
   size_t bytes = 0;
   for (; first != last && first->width <= width; ++first) {
     width -= first->width;
@@ -61,6 +61,13 @@ std::string without_repeated_scopes(std::string_view name) {
     if (!scope.empty() && !name.starts_with(scope + '.')) result += scope + '/';
   }
   return result += name;
+}
+
+// The last part of such a name repeats the layer's type.
+std::string without_operator(std::string name) {
+  const size_t slash = name.rfind('/');
+  if (slash != std::string::npos) name.erase(slash, name.find_first_of("_ ", slash) - slash);
+  return name;
 }
 
 // Cuts long words, from the left, since it is the numbers between them that tell layers apart.
@@ -91,7 +98,10 @@ std::string with_prefix(int64_t count, std::string_view unit) {
   constexpr std::array kPrefixes{"", "k", "M", "G", "T", "P", "E"};
   auto value = static_cast<double>(count);
   size_t prefix = 0;
-  for (; value >= 999.5; value /= 1000) ++prefix;
+  while (value >= 999.5) {
+    value /= 1000;
+    ++prefix;
+  }
   if (prefix == 0) return fmt::format("{}{}{}", count, unit.empty() ? "" : " ", unit);
   return fmt::format("{} {}{}", format_figure(value), kPrefixes.at(prefix), unit);
 }
@@ -120,6 +130,7 @@ std::string shorten(std::string_view text, int width, Keep keep) {
   if (display_width(text) <= width) return std::string(text);
   if (keep == Keep::start) return with_ellipsis(text, width, 0);
   std::string name = without_repeated_scopes(text);
+  if (text.starts_with('/') && display_width(name) > width) name = without_operator(name);
   name = with_short_words(name, std::max(display_width(name) - width, 0));
   return display_width(name) <= width ? name : with_ellipsis(name, width, (width - 1) / 2);
 }

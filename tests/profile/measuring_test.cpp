@@ -38,7 +38,7 @@ TEST(Measure, GivesMediansAndStopsEarlyOnAQuietMachine) {
   const auto measured = measure(fake([] { return Times{1, 9}; }), a_row_for_each(2), {});
   EXPECT_EQ(measured.total.timing.time_ms, 10);
   EXPECT_EQ(measured.total.timing.repetitions, 50);
-  EXPECT_EQ(measured.total.row_quantile, 0.5);
+  EXPECT_EQ(measured.total.row_scale, 1);
   EXPECT_EQ(measured.total.noisy, false);
   EXPECT_EQ(measured.rows[1].time_ms, 9);
 }
@@ -116,6 +116,21 @@ TEST(Measure, TwoHundredTinyRowsAddUpHoweverOftenTheyAreInterrupted) {
     for (const Timing& row : measured.rows) {
       EXPECT_TRUE(row.min_ms <= row.time_ms && row.time_ms <= row.max_ms);
     }
+  }
+}
+
+TEST(Measure, InterruptionsMakeNoHotSpots) {
+  std::mt19937 random(4);
+  const auto interrupted = fake([&] {
+    Times times(100, 1.0);
+    for (int i = 0; i < 10; ++i) times[random() % times.size()] += 4;
+    return times;
+  });
+  const auto measured = measure(interrupted, a_row_for_each(100), 20);
+  EXPECT_NEAR(sum_of_rows(measured), 140, 0.01);
+  for (const Timing& row : measured.rows) {
+    EXPECT_EQ(row.median_ms, 1);
+    EXPECT_LT(row.time_ms, 1.6);
   }
 }
 

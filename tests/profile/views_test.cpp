@@ -62,6 +62,7 @@ TEST(Text, ShortensByColumnsAndWholeCharacters) {
   EXPECT_EQ(shorten("inception_4a/3x3_reduce", 21), "incept…_4a/3x3_reduce");
   EXPECT_EQ(shorten("inception_4a/3x3_reduce", 16), "inc…_4a/3x3_red…");
   EXPECT_EQ(shorten("/layer3/layer3.12/conv2/Conv", 20), "layer3.12/conv2/Conv");
+  EXPECT_EQ(shorten("/layer3/layer3.12/conv2/Conv +1", 20), "layer3.12/conv2 +1");
   EXPECT_EQ(shorten("0123456789", 5), "01…89");
   EXPECT_EQ(shorten("卷积卷积卷积", 6, Keep::start), "卷积…");
 }
@@ -94,8 +95,8 @@ TEST(Report, FitsEveryWidthWithAnyNames) {
 }
 
 TEST(Report, LeadsWithTheCostliestAndSumsTheRest) {
-  std::vector<std::string> names;
-  for (int i = 0; i < 500; ++i) names.push_back("layer" + std::to_string(i));
+  std::vector<std::string> names(500);
+  for (size_t i = 0; i < names.size(); ++i) names[i] = "layer" + std::to_string(i);
   const Profile profile = with_layers(names);
   const auto lines = lines_of(to_text(profile));
   const auto header = std::find_if(lines.begin(), lines.end(),
@@ -115,8 +116,8 @@ TEST(Report, SaysWhatQualifiesTheFigures) {
   Profile profile = with_layers({"conv"});
   EXPECT_THAT(to_text(profile), Not(AnyOf(HasSubstr("Note"), HasSubstr("Warning"))));
   profile.model.seeded_layer_count = 1;
-  profile.total = {.timing = {2.0}, .row_quantile = 0.7, .noisy = true};
-  EXPECT_THAT(to_text(profile), AllOf(HasSubstr("seeded"), HasSubstr("percentile 70"),
+  profile.total = {.timing = {2.0}, .row_scale = 1.25, .noisy = true};
+  EXPECT_THAT(to_text(profile), AllOf(HasSubstr("seeded"), HasSubstr("times 1.25"),
                                       HasSubstr("1.00 ms of a run"), HasSubstr("too noisy")));
 }
 

@@ -9,6 +9,7 @@ import re
 import resource
 import subprocess
 import termios
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -241,7 +242,7 @@ def test_refusals(cli, arguments, message):
 
 @pytest.mark.parametrize("argument", ["devices", "--help", "--version"])
 def test_a_full_disk_is_a_failure(command, argument):
-    with open("/dev/full", "w") as full:
+    with Path("/dev/full").open("w") as full:
         done = subprocess.run([command, argument], stdout=full, stderr=subprocess.PIPE, text=True)
     assert done.returncode == 2
     assert "cannot write to standard output" in done.stderr
