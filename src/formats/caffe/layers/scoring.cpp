@@ -27,7 +27,9 @@ class Predictions {
         shape_{layer.count(0, axis), layer.shape()[axis], layer.count(axis + 1, layer.rank())},
         scores_(layer.graph.reshape(scores, shape_)) {
     const int64_t given = element_count(layer.graph.shape(layer.bottoms[1]));
-    if (given != count()) fail("there are {} labels for {} predictions", given, count());
+    if (given != count()) {
+      fail("there are {} labels for {} predictions; --batch sets both", given, count());
+    }
     labels_ = layer.apply({Activation::Kind::floor},
                           layer.graph.reshape(layer.bottoms[1], {shape_[0], 1, shape_[2]}));
   }
