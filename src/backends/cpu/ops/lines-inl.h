@@ -17,6 +17,8 @@ inline constexpr int kBundleVectors = 4;
 inline constexpr int64_t kBundleLanes = kBundleVectors * kLanes;
 using Bundle = std::array<Vec, kBundleVectors>;
 
+HWY_INLINE Bundle repeated(Vec value) { return {value, value, value, value}; }
+
 // Where one vector of a walk is.
 struct Spot {
   int64_t step;
@@ -61,15 +63,18 @@ class Walk {
   // Folds `value(spot)` over each line. Every lane of the result has its line's total.
   template <class Fold, class Value>
   HWY_INLINE Bundle fold(const Value& value) const {
-    Bundle totals = fold_steps<Fold>(value);
-    if (along_) totals.fill(fold_lanes<Fold>(totals));
+    Bundle totals =
+        steps() <= kRun ? fold_run<Fold>(0, steps(), value) : fold_runs<Fold>(*this, value);
+    if (along_) totals = repeated(fold_lanes<Fold>(totals));
     return totals;
   }
 
   template <class Function>
   HWY_INLINE void map_totals(Bundle& totals, const Function& function) const {
-    if (along_) return totals.fill(function(totals[0]));
-    for (Vec& total : totals) total = function(total);
+    totals[0] = function(totals[0]);
+    LAMINA_UNROLL for (int i = 1; i < kBundleVectors; ++i) {
+      totals[i] = along_ ? totals[0] : function(totals[i]);
+    }
   }
 
   // Stores one total for each line.
@@ -91,6 +96,8 @@ class Walk {
   }
 
  private:
+  static constexpr int64_t kRun = 64;  // steps that are folded one after the other
+
   Walk(const Axis& line, const Axis& lanes, bool along)
       : line_(line), lanes_(lanes), along_(along) {}
 
@@ -108,20 +115,26 @@ class Walk {
   }
 
   template <class Fold, class Value>
-  HWY_INLINE Bundle fold_steps(const Value& value) const {
-    constexpr int64_t kRun = 64;  // steps that are folded one after the other
-    return fold_pairwise<Fold>(0, ceil_div(steps(), kRun), [&](int64_t run) HWY_ATTR HWY_FLATTEN {
-      const Vec neutral = splat(Fold::kNeutral);
-      Bundle totals{neutral, neutral, neutral, neutral};
-      for_each(run * kRun, std::min(steps(), (run + 1) * kRun), [&](const Spot& spot) HWY_ATTR {
-        Vec next = value(spot);
-        if (HWY_UNLIKELY(spot.count < kLanes)) {
-          next = hn::IfThenElse(hn::FirstN(kFloats, spot.count), next, neutral);
-        }
-        totals[spot.vector] = Fold()(totals[spot.vector], next);
-      });
-      return totals;
+  HWY_INLINE Bundle fold_run(int64_t begin, int64_t end, const Value& value) const {
+    const Vec neutral = splat(Fold::kNeutral);
+    Bundle totals = repeated(neutral);
+    for_each(begin, end, [&](const Spot& spot) HWY_ATTR {
+      Vec next = value(spot);
+      if (HWY_UNLIKELY(spot.count < kLanes)) {
+        next = hn::IfThenElse(hn::FirstN(kFloats, spot.count), next, neutral);
+      }
+      totals[spot.vector] = Fold()(totals[spot.vector], next);
     });
+    return totals;
+  }
+
+  // Takes copies, so that the callers' own can stay in registers.
+  template <class Fold, class Value>
+  HWY_NOINLINE static Bundle fold_runs(Walk walk, Value value) {
+    const auto fold_one = [&](int64_t run) HWY_ATTR HWY_FLATTEN {
+      return walk.fold_run<Fold>(run * kRun, std::min(walk.steps(), (run + 1) * kRun), value);
+    };
+    return fold_pairwise<Fold>(0, ceil_div(walk.steps(), kRun), fold_one);
   }
 
   template <class Fold>

@@ -31,7 +31,7 @@ class LinesKernel : public OpKernel {
         length_(volume(pieces_)),
         lines_(take(pieces_), loops(axes, false)) {}
 
-  virtual void compute(const Buffers& buffers, const Walk& walk, const Offsets& at) const = 0;
+  virtual void compute(const Buffers& buffers, Walk walk, const Offsets& at) const = 0;
 
   // Where the axes do not merge into one, a line is in several pieces.
   const Axes& pieces() const { return pieces_; }
@@ -68,7 +68,7 @@ class ReduceKernel final : public LinesKernel {
         divisor_(op.kind == Reduce::Kind::mean ? length() : 1) {}
 
  private:
-  void compute(const Buffers& buffers, const Walk& walk, const Offsets& at) const override {
+  void compute(const Buffers& buffers, Walk walk, const Offsets& at) const override {
     Bundle totals = Walk::fold_pairwise<Fold>(0, volume(pieces()), [&](int64_t piece) HWY_ATTR {
       const auto x = walk.strand(input(buffers) + at[1] + locate(pieces(), piece)[1], 1);
       return walk.fold<Fold>([x](const Spot& spot) HWY_ATTR { return x.get(spot); });
@@ -86,11 +86,11 @@ class SoftmaxKernel final : public LinesKernel {
       : LinesKernel("softmax", task, context, {op.axis}), logarithm_(op.logarithm) {}
 
  private:
-  void compute(const Buffers& buffers, const Walk& walk, const Offsets& at) const override {
+  HWY_FLATTEN void compute(const Buffers& buffers, Walk walk, const Offsets& at) const override {
     const auto x = walk.strand(input(buffers) + at[1], 1);
     const auto y = walk.strand(buffers.output() + at[0], 0);
     const Bundle peak = walk.fold<Maximum>([x](const Spot& spot) HWY_ATTR { return x.get(spot); });
-    Bundle sum = walk.fold<Sum>([&](const Spot& spot) HWY_ATTR {
+    Bundle sum = walk.fold<Sum>([=](const Spot& spot) HWY_ATTR {
       const Vec power = exponential(x.get(spot) - peak[spot.vector]);
       y.set(spot, power);
       return power;
@@ -118,7 +118,7 @@ class LayerNormKernel final : public LinesKernel {
       : LinesKernel("layer norm", task, context, {op.axis}), epsilon_(op.epsilon) {}
 
  private:
-  void compute(const Buffers& buffers, const Walk& walk, const Offsets& at) const override {
+  HWY_FLATTEN void compute(const Buffers& buffers, Walk walk, const Offsets& at) const override {
     static constexpr std::array kAbsent{1.0F, 0.0F};
     const auto parameter = [&](size_t index) HWY_ATTR {
       const float* values = input(buffers, index);
@@ -131,7 +131,7 @@ class LayerNormKernel final : public LinesKernel {
 
     Bundle mean = walk.fold<Sum>([x](const Spot& spot) HWY_ATTR { return x.get(spot); });
     walk.map_totals(mean, [&](Vec sum) HWY_ATTR { return sum / splat(length()); });
-    Bundle factor = walk.fold<Sum>([&](const Spot& spot) HWY_ATTR {
+    Bundle factor = walk.fold<Sum>([=](const Spot& spot) HWY_ATTR {
       const Vec deviation = x.get(spot) - mean[spot.vector];
       return deviation * deviation;
     });
