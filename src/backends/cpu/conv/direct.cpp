@@ -127,7 +127,7 @@ class DirectConv final : public GemmConv {
       gemm_.balance().row_terms(to, pitch_, count, depth.size(), &facts.terms[row]);
     }
     block.facts = &facts;
-    block.any_spiky = facts.any_spiky(block.rows);
+    block.any_spiky = facts.any_spiky({0, block.rows});
   }
 
   void run_job(const Buffers& buffers, const Job& job) const override {

@@ -8,6 +8,12 @@ namespace {
 
 constexpr int64_t kCacheLine = 64;
 
+constexpr auto kOnes = [] {
+  std::array<float, kMaxBlockRows> ones{};
+  ones.fill(1);
+  return ones;
+}();
+
 // Spreads the fetching of a region evenly over the periods of some tiles.
 Prefetch spread(const void* data, int64_t bytes, int64_t periods, int64_t most_lines) {
   if (bytes <= 0 || periods == 0) return {};
@@ -134,48 +140,47 @@ void Gemm::scale_panel(int64_t index, const std::function<float(int64_t)>& row_s
 }
 
 void Gemm::multiply_panel(const Block& block, int64_t index, const Target* targets) const {
-  static constexpr std::array<float, kMaxTileRows> kOnes{1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
   const Panel& panel = panels_[index];
   const int64_t vectors = panel.strips.size();
   const TileSet& plain = *plain_tiles_[vectors];
   const TileSet& usual = panel.dense ? *tiles_[vectors] : plain;
   const int64_t depth = chunk(block.chunk).size();
   const int64_t periods = depth / kMixedPeriod;
-  const int64_t tiles = ceil_div(block.rows, usual.max_rows);
-  Tile tile{block.data, block.pitch, depth, panel_data(block.matrix, block.chunk, index)};
-  tile.targets = targets;
+  const int64_t count = ceil_div(block.rows, usual.max_rows);
+  Tiles tiles{.rows = block.data,
+              .pitch = block.pitch,
+              .depth = depth,
+              .panel = panel_data(block.matrix, block.chunk, index),
+              .terms = block.facts ? block.facts->terms.data() : nullptr,
+              .scales = block.to_scratch ? nullptr
+                        : block.facts    ? block.facts->scales.data()
+                                         : kOnes.data(),
+              .targets = targets,
+              .pixel = block.pixel};
 
-  // The tiles fetch the next panel between them. If there are enough, some fetch activations.
+  // The first tiles fetch the next panel between them. If there are enough, the rest fetch rows.
   const int64_t bytes = (depth + kPanelHeaderRows) * vectors * lanes_ * int64_t{sizeof(float)};
   const bool last = index + 1 == block.panels.end;
-  const int64_t for_rows = block.upcoming->bytes > 0 ? tiles / 2 : 0;
+  const int64_t for_weights = block.upcoming->bytes > 0 ? count - count / 2 : count;
   const int64_t most_lines = kMixedPeriod * vectors;
-  Prefetch weights = spread(last ? block.next_panel : tile.panel + bytes / sizeof(float), bytes,
-                            periods * (tiles - for_rows), most_lines);
+  Prefetch weights = spread(last ? block.next_panel : tiles.panel + bytes / sizeof(float), bytes,
+                            periods * for_weights, most_lines);
   const int64_t panels_left = block.panels_left - (index - block.panels.begin);
   Prefetch rows = spread(block.upcoming->data, block.upcoming->bytes,
-                         periods * for_rows * panels_left, most_lines);
+                         periods * (count - for_weights) * panels_left, most_lines);
 
-  const int64_t fewest = block.rows / tiles;
-  const int64_t larger = block.rows % tiles;
-  for (int64_t count = 0, row = 0; count < tiles; ++count) {
-    const int64_t height = fewest + (count < larger ? 1 : 0);
-    Prefetch& stream = count % 2 == 1 && for_rows > 0 ? rows : weights;
-    tile.prefetch = stream;
-    stream.next += periods * stream.lines * stream.step;
-    tile.rows = block.data + row * block.pitch;
-    tile.pixel = block.pixel + row;
-    tile.scales = block.to_scratch ? nullptr
-                  : block.facts    ? &block.facts->scales[row]
-                                   : kOnes.data();
-    bool spiky = false;
-    if (block.facts != nullptr) {
-      tile.terms = &block.facts->terms[row];
-      const bool* flags = &block.facts->spiky[row];
-      spiky = block.any_spiky && std::find(flags, flags + height, true) != flags + height;
-    }
-    (spiky ? plain : usual).by_rows[height](tile);
-    row += height;
+  const int64_t taller = block.rows % count;
+  for (int64_t done = 0; done < count;) {
+    const int64_t height = block.rows / count + (done < taller ? 1 : 0);
+    const int64_t stop = block.any_spiky ? done + 1
+                                         : std::min(done < taller ? taller : count,
+                                                    done < for_weights ? for_weights : count);
+    tiles.range = {tiles.range.end, tiles.range.end + (stop - done) * height};
+    Prefetch& stream = done < for_weights ? weights : rows;
+    tiles.prefetch = stream;
+    stream.next += (stop - done) * periods * stream.lines * stream.step;
+    (block.any_spiky && block.facts->any_spiky(tiles.range) ? plain : usual).by_rows[height](tiles);
+    done = stop;
   }
   if (rows.lines > 0) {
     block.upcoming->bytes -= rows.next - static_cast<const char*>(block.upcoming->data);

@@ -17,7 +17,9 @@ struct RowFacts {
   std::array<float, kMaxBlockRows> scales;
   std::array<bool, kMaxBlockRows> spiky;
 
-  bool any_spiky(int64_t rows) const { return std::memchr(spiky.data(), 1, rows) != nullptr; }
+  bool any_spiky(Range rows) const {
+    return std::memchr(&spiky[rows.begin], 1, rows.size()) != nullptr;
+  }
 };
 
 struct Region {

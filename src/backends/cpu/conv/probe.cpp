@@ -17,8 +17,13 @@ double time_tile(const TileSet& tiles) {
   alignas(64) static const std::array<float, (kDepth + kPanelHeaderRows) * kWidth> kZeros{};
   alignas(64) std::array<float, kMaxTileRows * kWidth> out;
   const std::array<Target, kVectors> targets{{{out.data(), kWidth}, {&out[kMaxLanes], kWidth}}};
-  const Tile tile{kZeros.data(), kDepth,  kDepth,        kZeros.data(),
-                  kZeros.data(), nullptr, targets.data()};
+  const Tiles tile{.rows = kZeros.data(),
+                   .pitch = kDepth,
+                   .depth = kDepth,
+                   .panel = kZeros.data(),
+                   .terms = kZeros.data(),
+                   .targets = targets.data(),
+                   .range = {0, tiles.max_rows}};
   const auto start = std::chrono::steady_clock::now();
   for (int call = 0; call < kCalls; ++call) tiles.by_rows[tiles.max_rows](tile);
   const std::chrono::duration<double, std::nano> took = std::chrono::steady_clock::now() - start;

@@ -12,27 +12,51 @@ HWY_BEFORE_NAMESPACE();
 namespace lamina::cpu::HWY_NAMESPACE {
 namespace {
 
-// Addresses Rows rows from two bases, since a pointer for each would not fit the registers.
+// A pointer into each row of a tile.
 template <int Rows>
 class RowCursor {
  public:
-  HWY_INLINE RowCursor(const float* first, int64_t pitch)
-      : bases_{first, first + kHalf * pitch}, pitch_(pitch) {}
-
-  HWY_INLINE const float& at(int row, int k) const {
-    return bases_[row / kHalf][(row % kHalf) * pitch_ + k];
+  HWY_INLINE RowCursor(const float* first, int64_t pitch) {
+    LAMINA_UNROLL for (int row = 0; row < Rows; ++row) rows_[row] = first + row * pitch;
   }
+
+  HWY_INLINE const float& at(int row, int k) const { return rows_[row][k]; }
   HWY_INLINE void advance(int64_t count) {
-    bases_[0] += count;
-    bases_[1] += count;
-    asm("" : "+r"(bases_[0]), "+r"(bases_[1]));  // keeps the optimiser from splitting them again
+    LAMINA_UNROLL for (int row = 0; row < Rows; ++row) {
+      const float* next = rows_[row] + count;
+      asm("" : "+r"(next));  // or the optimiser makes an offset for each entry, and spills them
+      rows_[row] = next;
+    }
   }
 
  private:
-  static constexpr int kHalf = (Rows + 1) / 2;
-  std::array<const float*, 2> bases_;
-  int64_t pitch_;
+  std::array<const float*, Rows> rows_;
 };
+
+// sum += (a0 + b1)(a1 + b0) + a2 b2. Assembly holds the order that needs the fewest registers.
+template <Product Kind>
+HWY_INLINE Vec add_triple(Vec sum, const float& a0, const float& a1, const float& a2, Vec b0,
+                          Vec b1, Vec b2) {
+#if HWY_TARGET == HWY_AVX3
+  __m512 total = sum.raw;
+  __m512 left;
+  __m512 right;
+  if constexpr (Kind == Product::mixed_from_memory) {
+    asm("vaddps %3%{1to16%}, %6, %1\n vaddps %4%{1to16%}, %7, %2\n"
+        "vfmadd231ps %5%{1to16%}, %8, %0\n vfmadd231ps %1, %2, %0"
+        : "+v"(total), "=&v"(left), "=&v"(right)
+        : "m"(a0), "m"(a1), "m"(a2), "v"(b1.raw), "v"(b0.raw), "v"(b2.raw));
+  } else {
+    asm("vaddps %3, %6, %1\n vaddps %4, %7, %2\n vfmadd231ps %5, %8, %0\n vfmadd231ps %1, %2, %0"
+        : "+v"(total), "=&v"(left), "=&v"(right)
+        : "v"(splat(a0).raw), "v"(splat(a1).raw), "v"(splat(a2).raw), "v"(b1.raw), "v"(b0.raw),
+          "v"(b2.raw));
+  }
+  return {total};
+#else
+  return hn::MulAdd(splat(a0) + b1, splat(a1) + b0, hn::MulAdd(splat(a2), b2, sum));
+#endif
+}
 
 template <int Rows, int Vectors>
 struct Sums {
@@ -56,34 +80,26 @@ struct Sums {
 
   // The pair at `k`, and the single term at `single`.
   template <Product Kind>
-  HWY_INLINE void add_triple(const RowCursor<Rows>& a, const float* panel, int k, int single) {
-    constexpr bool kInterleave = kRegisters == 32;  // else the single's weights do not fit
+  HWY_INLINE void add_mixed(const RowCursor<Rows>& a, const float* panel, int k, int single) {
     const Row b0 = panel_row(panel, k);
     const Row b1 = panel_row(panel, k + 1);
-    const Row b2 = panel_row(panel, single);
-    LAMINA_UNROLL for (int r = 0; r < Rows; ++r) {
-      LAMINA_UNROLL for (int v = 0; v < Vectors; ++v) {
-        Vec& sum = sums[r][v];
-#if HWY_TARGET == HWY_AVX3
-        Vec left;
-        Vec right;
-        if constexpr (Kind == Product::mixed_from_memory) {
-          asm("vaddps %3%{1to16%}, %6, %1\n vaddps %4%{1to16%}, %7, %2\n"
-              "vfmadd231ps %5%{1to16%}, %8, %0\n vfmadd231ps %1, %2, %0"
-              : "+v"(sum.raw), "=&v"(left.raw), "=&v"(right.raw)
-              : "m"(a.at(r, k)), "m"(a.at(r, k + 1)), "m"(a.at(r, single)), "v"(b1[v].raw),
-                "v"(b0[v].raw), "v"(b2[v].raw));
-          continue;
+    if constexpr (kRegisters == 32) {
+      const Row b2 = panel_row(panel, single);
+      LAMINA_UNROLL for (int r = 0; r < Rows; ++r) {
+        LAMINA_UNROLL for (int v = 0; v < Vectors; ++v) {
+          sums[r][v] = add_triple<Kind>(sums[r][v], a.at(r, k), a.at(r, k + 1), a.at(r, single),
+                                        b0[v], b1[v], b2[v]);
         }
-#endif
-        if constexpr (kInterleave) sum = hn::MulAdd(splat(a.at(r, single)), b2[v], sum);
-        sum = hn::MulAdd(splat(a.at(r, k)) + b1[v], splat(a.at(r, k + 1)) + b0[v], sum);
-#if HWY_ARCH_X86
-        asm volatile("" : "+v"(sum.raw));  // holds this order, which needs the fewest registers
-#endif
       }
+    } else {
+      LAMINA_UNROLL for (int r = 0; r < Rows; ++r) {
+        LAMINA_UNROLL for (int v = 0; v < Vectors; ++v) {
+          sums[r][v] =
+              hn::MulAdd(splat(a.at(r, k)) + b1[v], splat(a.at(r, k + 1)) + b0[v], sums[r][v]);
+        }
+      }
+      add_single(a, panel, single);
     }
-    if constexpr (!kInterleave) add_single(a, panel, single);
   }
 };
 
@@ -98,47 +114,56 @@ HWY_INLINE void fetch_outputs(const Target& target, int64_t pixel, int rows) {
 }
 
 template <Product Kind, int Rows, int Vectors>
-HWY_FLATTEN void multiply_tile(const Tile& tile) {
+HWY_INLINE void accumulate(const Tiles& tiles, int64_t row, const char*& ahead,
+                           Sums<Rows, Vectors>& block) {
   constexpr int64_t kWidth = Vectors * kLanes;
-  Sums<Rows, Vectors> block;
-  LAMINA_UNROLL for (int v = 0; v < Vectors; ++v) {
-    if (tile.scales != nullptr) fetch_outputs(tile.targets[v], tile.pixel, Rows);
-  }
   LAMINA_UNROLL for (int r = 0; r < Rows; ++r) {
     LAMINA_UNROLL for (int v = 0; v < Vectors; ++v) {
-      block.sums[r][v] =
-          Kind == Product::plain ? zero() : load(tile.panel + v * kLanes) - splat(tile.terms[r]);
+      block.sums[r][v] = Kind == Product::plain
+                             ? zero()
+                             : load(tiles.panel + v * kLanes) - splat(tiles.terms[row + r]);
     }
   }
-
-  RowCursor<Rows> a(tile.rows, tile.pitch);
-  const float* panel = tile.panel + kPanelHeaderRows * kWidth;
-  const float* const end = panel + tile.depth * kWidth;
-  const char* ahead = tile.prefetch.next;
+  RowCursor<Rows> a(tiles.rows + row * tiles.pitch, tiles.pitch);
+  const float* panel = tiles.panel + kPanelHeaderRows * kWidth;
+  const float* const end = panel + tiles.depth * kWidth;
   for (; panel + kMixedPeriod * kWidth <= end; panel += kMixedPeriod * kWidth) {
-    for (int64_t line = tile.prefetch.lines; line > 0; --line, ahead += tile.prefetch.step) {
+    for (int64_t line = tiles.prefetch.lines; line > 0; --line, ahead += tiles.prefetch.step) {
       __builtin_prefetch(ahead, 0, 2);
     }
     if constexpr (Kind == Product::plain) {
-      _Pragma("GCC unroll 2") for (int k = 0; k < kMixedPeriod; ++k) block.add_single(a, panel, k);
+      LAMINA_UNROLL for (int k = 0; k < kMixedPeriod; ++k) block.add_single(a, panel, k);
     } else {
-      block.template add_triple<Kind>(a, panel, 0, 4);
-      block.template add_triple<Kind>(a, panel, 2, 5);
+      block.template add_mixed<Kind>(a, panel, 0, 4);
+      block.template add_mixed<Kind>(a, panel, 2, 5);
     }
     a.advance(kMixedPeriod);
   }
   for (; panel < end; panel += kWidth, a.advance(1)) block.add_single(a, panel, 0);
+}
 
-  LAMINA_UNROLL for (int v = 0; v < Vectors; ++v) {
-    const Target& target = tile.targets[v];
-    const Vec scale = load(tile.panel + kWidth + v * kLanes);
-    if (const float* scales = tile.scales) {
-      finish<Rows>(target, Rows, tile.pixel, 1, [&](int r, Vec bias) HWY_ATTR {
-        return hn::MulAdd(block.sums[r][v] * scale, splat(scales[r]), bias);
-      });
-    } else {
+template <Product Kind, int Rows, int Vectors>
+HWY_FLATTEN void multiply_tiles(const Tiles& tiles) {
+  const char* ahead = tiles.prefetch.next;
+  for (int64_t row = tiles.range.begin; row < tiles.range.end; row += Rows) {
+    const int64_t pixel = tiles.pixel + row;
+    if (tiles.scales != nullptr) {
+      for (int v = 0; v < Vectors; ++v) fetch_outputs(tiles.targets[v], pixel, Rows);
+    }
+    Sums<Rows, Vectors> block;
+    accumulate<Kind>(tiles, row, ahead, block);
+    LAMINA_UNROLL for (int v = 0; v < Vectors; ++v) {
+      const Target& target = tiles.targets[v];
+      const Vec scale = load(tiles.panel + (Vectors + v) * kLanes);
+      if (tiles.scales != nullptr) {
+        const float* scales = tiles.scales + row;
+        finish<Rows>(target, Rows, pixel, 1, [&](int r, Vec bias) HWY_ATTR {
+          return hn::MulAdd(block.sums[r][v] * scale, splat(scales[r]), bias);
+        });
+        continue;
+      }
       const int64_t pitch = target.pitch;
-      float* out = target.out + tile.pixel * pitch;
+      float* out = target.out + pixel * pitch;
       const bool adds = target.addend != nullptr;
       LAMINA_UNROLL for (int r = 0; r < Rows; ++r, out += pitch) {
         store(hn::MulAdd(block.sums[r][v], scale, HWY_UNLIKELY(adds) ? load(out) : zero()), out);
@@ -158,7 +183,7 @@ constexpr int max_rows(Product product, int vectors) {
 
 template <Product Kind, int Vectors, int... Index>
 constexpr TileSet make_set(std::integer_sequence<int, Index...>) {
-  return {sizeof...(Index), {nullptr, &multiply_tile<Kind, Index + 1, Vectors>...}};
+  return {sizeof...(Index), {nullptr, &multiply_tiles<Kind, Index + 1, Vectors>...}};
 }
 
 template <Product Kind>

@@ -34,8 +34,8 @@ struct Prefetch {
   int64_t lines = 0;
 };
 
-// A few rows times one panel, summed in registers.
-struct Tile {
+// Some rows times one panel, in tiles of equal height that are each summed in registers.
+struct Tiles {
   const float* rows;
   int64_t pitch;
   int64_t depth;
@@ -45,13 +45,14 @@ struct Tile {
   const float* scales;
   const Target* targets;  // one for each strip
   int64_t pixel;
+  Range range;
   Prefetch prefetch;
 };
 
 // The tiles of one product that are `vectors` wide.
 struct TileSet {
   int max_rows = 0;  // 0 if the instruction set has too few registers
-  std::array<void (*)(const Tile&), kMaxTileRows + 1> by_rows{};
+  std::array<void (*)(const Tiles&), kMaxTileRows + 1> by_rows{};
 };
 
 const TileSet& tile_set(Product product, int64_t vectors);

@@ -162,7 +162,7 @@ class WinogradConv final : public GemmConv {
     Block block{.pitch = pitch_,
                 .rows = job.rows.size(),
                 .facts = gemm_.is_mixed() ? &facts : nullptr,
-                .any_spiky = facts.any_spiky(job.rows.size()),
+                .any_spiky = facts.any_spiky({0, job.rows.size()}),
                 .to_scratch = true,
                 .upcoming = &upcoming};
     for (block.matrix = 0; block.matrix < points(); ++block.matrix) {
