@@ -22,6 +22,7 @@ StepInfo describe(const ProgramStep& step, const std::vector<SourceLayer>& layer
     if (!std::holds_alternative<Copy>(task.op)) info.type = first.type;
   }
   std::vector<std::optional<TensorType>> types;
+  types.reserve(task.inputs.size());
   for (const std::optional<Operand>& input : task.inputs) {
     types.push_back(input ? std::optional<TensorType>(input->view) : std::nullopt);
   }

@@ -51,6 +51,7 @@ std::vector<Shape> trial_shapes(const std::vector<TensorInfo>& inputs, const Tri
 
 std::vector<TensorInfo> output_infos(const Graph& graph) {
   std::vector<TensorInfo> outputs;
+  outputs.reserve(graph.outputs.size());
   for (const Port& port : graph.outputs) {
     outputs.push_back({port.name, graph.type(port.value).dtype, graph.shape(port.value)});
   }

@@ -26,7 +26,7 @@ class RandomGraph : public Sketch {
 
  private:
   int64_t between(int64_t low, int64_t high) {
-    return low + static_cast<int64_t>(random_() % (high - low + 1));
+    return low + static_cast<int64_t>(random()() % (high - low + 1));
   }
   bool chance(int64_t one_in) { return between(1, one_in) == 1; }
   ValueId any_picture() { return pictures_[between(0, std::ssize(pictures_) - 1)]; }
@@ -119,8 +119,8 @@ class RandomGraph : public Sketch {
       return reshape(transpose(reshape(x, {s[0], 2, s[1] / 2, s[2], s[3]}), {0, 2, 1, 3, 4}), s);
     }
     std::vector<int> order{0, 1, 2, 3};
-    std::shuffle(order.begin(), order.end(), random_);
-    std::shuffle(s.begin(), s.end(), random_);
+    std::shuffle(order.begin(), order.end(), random());
+    std::shuffle(s.begin(), s.end(), random());
     return chance(2) ? transpose(x, order) : reshape(x, s);
   }
 

@@ -43,7 +43,7 @@ class Rules : public ::testing::Test, public Sketch {
 
   // Large weights that count the elements read from them.
   ValueId watched(const Shape& shape) {
-    const Tensor values = random_tensor(shape, random_, 0.1F);
+    const Tensor values = random_tensor(shape, random(), 0.1F);
     return constant(Tensor::deferred(values.type(), [=, this](int64_t first, auto out) {
       bytes_read += out.size();
       values.read_bytes(first, out);
@@ -249,7 +249,7 @@ TEST_F(Rules, LargeWeightsAreNotRead) {
 }
 
 TEST_F(Rules, DeferredWeightsCanBeReadInAnyPieces) {
-  const Tensor matrix = random_tensor({300, 120}, random_);
+  const Tensor matrix = random_tensor({300, 120}, random());
   transpose(constant(matrix), {1, 0});
   const Tensor turned = fold(graph(), graph().nodes.back()).value();
   std::vector<double> factors(120, 2);

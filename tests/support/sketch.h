@@ -74,15 +74,17 @@ class Sketch {
   }
 
  protected:
-  std::mt19937 random_;
+  std::mt19937& random() { return random_; }
 
  private:
+  std::mt19937 random_;
   GraphBuilder builder_;
 };
 
 inline std::vector<Tensor> random_inputs(const Graph& graph, uint32_t seed = 1) {
   std::mt19937 random(seed);
   std::vector<Tensor> inputs;
+  inputs.reserve(graph.inputs.size());
   for (const Port& port : graph.inputs) {
     inputs.push_back(random_tensor(graph.shape(port.value), random));
   }

@@ -26,9 +26,9 @@ Order inverse(const Order& order) {
 View packed_view(const TensorType& type, const Order& order) {
   View view{type, Strides(order.size())};
   int64_t stride = 1;
-  for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
-    view.strides[*axis] = stride;
-    stride *= type.shape[*axis];
+  for (size_t place = order.size(); place-- > 0;) {
+    view.strides[order[place]] = stride;
+    stride *= type.shape[order[place]];
   }
   return view;
 }

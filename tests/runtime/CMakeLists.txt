@@ -1,0 +1,1 @@
+lamina_test(runtime lamina_runtime)
