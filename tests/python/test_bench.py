@@ -11,7 +11,6 @@ import report
 from conftest import BUILD, ROOT
 
 onnx = pytest.importorskip("onnx")
-pytest.importorskip("onnxruntime")
 
 
 def test_ratio_is_to_the_best_peer_that_agrees():
