@@ -19,8 +19,8 @@ using ::testing::ElementsAre;
 Tensor counting(int64_t size, std::atomic<int>& reads) {
   return Tensor::deferred({DType::f32, {size}}, [&](int64_t first, std::span<std::byte> out) {
     ++reads;
-    auto* values = reinterpret_cast<float*>(out.data());
-    std::iota(values, values + out.size() / sizeof(float), static_cast<float>(first));
+    const std::span values(reinterpret_cast<float*>(out.data()), out.size() / sizeof(float));
+    std::iota(values.begin(), values.end(), static_cast<float>(first));
   });
 }
 
@@ -83,6 +83,7 @@ TEST(DeferredTensor, IsComputedOnceForAllThreads) {
   std::vector<float> seen(4);
   {
     std::vector<std::jthread> threads;
+    threads.reserve(seen.size());
     for (float& last : seen) threads.emplace_back([&] { last = tensor.values<float>().back(); });
   }
   EXPECT_THAT(seen, Each(999));

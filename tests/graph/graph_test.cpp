@@ -6,6 +6,7 @@ namespace {
 
 Operands shaped(const std::vector<Shape>& shapes) {
   std::vector<std::optional<TensorType>> types;
+  types.reserve(shapes.size());
   for (const Shape& shape : shapes) types.emplace_back(TensorType{DType::f32, shape});
   return Operands(types);
 }

@@ -91,6 +91,7 @@ std::vector<Tensor> evaluate(const Graph& graph, const std::vector<Tensor>& inpu
     }
   }
   std::vector<Tensor> outputs;
+  outputs.reserve(graph.outputs.size());
   for (const Port& output : graph.outputs) outputs.push_back(values[output.value].value());
   return outputs;
 }

@@ -66,9 +66,10 @@ class CpuOps : public ::testing::TestWithParam<std::string> {
     }
   }
 
-  std::mt19937 random_{1};
+  Tensor random(const Shape& shape) { return random_tensor(shape, random_); }
 
  private:
+  std::mt19937 random_{1};
   std::array<std::shared_ptr<Backend>, 3> backends_{
       cpu::open({.threads = 1}), cpu::open({.threads = 2}), cpu::open({.threads = 3})};
   size_t runs_ = 0;
@@ -104,12 +105,12 @@ TEST_P(CpuOps, MatMul) { check_random(&OpCases::matmul, 2e-6, 25); }
 
 TEST_P(CpuOps, TransposesPicturesAndShufflesChannels) {
   for (const int64_t channels : {2, 3, 4, 5, 48}) {
-    const Tensor x = random_tensor({2, channels, 33, 35}, random_);
+    const Tensor x = random({2, channels, 33, 35});
     const View planar = dense_view(x.type());
     const View woven = channels_last_view(x.type(), channels);
     check(TaskCase(Copy{}).input(x, planar).output(woven), 0, 0);
     check(TaskCase(Copy{}).input(x, woven).output(planar), 0, 0);
-    const Tensor groups = random_tensor({50, 58, channels}, random_);
+    const Tensor groups = random({50, 58, channels});
     check(TaskCase(Copy{})
               .input(groups, {groups.type(), {58 * channels, 1, 58}})
               .output(dense_view(groups.type())),
@@ -119,7 +120,10 @@ TEST_P(CpuOps, TransposesPicturesAndShufflesChannels) {
 
 TEST_P(CpuOps, ActivatesOverTheWholeRange) {
   std::vector<float> values{0, NAN, INFINITY, -INFINITY, 0.5, 1.5, 2.5, -0.5, -2.5};
-  for (float x = 1e-30F; x < 1e30F; x *= 1.7F) values.insert(values.end(), {x, -x});
+  for (int step = -130; step <= 130; ++step) {
+    const auto magnitude = static_cast<float>(std::pow(1.7, step));
+    values.insert(values.end(), {magnitude, -magnitude});
+  }
   for (int step = -1600; step <= 1600; ++step) values.push_back(static_cast<float>(step) / 16.1F);
   const Tensor x = Tensor::of({std::ssize(values)}, values);
   for (int kind = 0; kind <= static_cast<int>(Function::round); ++kind) {
@@ -132,7 +136,7 @@ TEST_P(CpuOps, ActivatesOverTheWholeRange) {
 }
 
 TEST_P(CpuOps, NanAndInfinityReachTheirOwnOutputsAndNoOthers) {
-  Tensor x = random_tensor({2, 83, 9, 9}, random_);
+  Tensor x = random({2, 83, 9, 9});
   const std::array specials{NAN, INFINITY, -INFINITY};
   for (int64_t i = 0; i < x.size(); i += 101) x.mutable_values<float>()[i] = specials[i % 3];
   std::vector<Op> ops{Softmax{1},
@@ -150,7 +154,7 @@ TEST_P(CpuOps, NanAndInfinityReachTheirOwnOutputsAndNoOthers) {
     }
   }
   for (const Op& op : ops) check(channels_last(op, x), 1e-5, 1);
-  const Tensor other = random_tensor(x.shape(), random_);
+  const Tensor other = random(x.shape());
   for (const Binary::Kind kind : {Binary::Kind::maximum, Binary::Kind::minimum}) {
     check(dense(Binary{kind}, {x, other}), FLT_MIN, 0);
     check(dense(Binary{kind}, {other, x}), FLT_MIN, 0);
@@ -164,8 +168,7 @@ TEST_P(CpuOps, LongSumsStayAccurate) {
 }
 
 TEST_P(CpuOps, GatherRefusesAnIndexOutsideItsAxis) {
-  const TaskCase test =
-      dense(Gather{}, {random_tensor({3, 9000}, random_), Tensor::of<int64_t>({3}, {0, 1, 3})});
+  const TaskCase test = dense(Gather{}, {random({3, 9000}), Tensor::of<int64_t>({3}, {0, 1, 3})});
   EXPECT_THAT([&] { run_task(*cpu::open({.threads = 2}), test); },
               fails_with("index 3 is outside"));
 }

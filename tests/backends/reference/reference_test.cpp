@@ -16,7 +16,9 @@ using Integers = std::vector<int64_t>;
 using Function = Activation::Kind;
 using Operator = Binary::Kind;
 
-Tensor f32(Shape shape, const std::vector<float>& values) { return Tensor::of(shape, values); }
+Tensor f32(const Shape& shape, const std::vector<float>& values) {
+  return Tensor::of(shape, values);
+}
 Tensor i64(const Integers& values) { return Tensor::of({std::ssize(values)}, values); }
 
 Tensor ramp(const Shape& shape) {

@@ -46,7 +46,7 @@ using Square = std::array<Vec, kLanes>;
 HWY_INLINE void transpose([[maybe_unused]] Square& square) {
 #if HWY_TARGET != HWY_SCALAR
   LAMINA_UNROLL for (int64_t bit = 1; bit < kLanes; bit *= 2) {
-    Square parted;
+    Square parted{};
     LAMINA_UNROLL for (int64_t i = 0; i < kLanes / 2; ++i) {
       parted[i] = hn::ConcatEven(kFloats, square[2 * i + 1], square[2 * i]);
       parted[i + kLanes / 2] = hn::ConcatOdd(kFloats, square[2 * i + 1], square[2 * i]);
@@ -59,7 +59,7 @@ HWY_INLINE void transpose([[maybe_unused]] Square& square) {
 // In the functions below, columns are contiguous in the source and rows in the target.
 HWY_INLINE void transpose_square(const float* from, int64_t from_pitch, float* to, int64_t to_pitch,
                                  int64_t rows, int64_t columns) {
-  Square square;
+  Square square{};
   LAMINA_UNROLL for (int64_t i = 0; i < kLanes; ++i) {
     square[i] = i < columns ? load(from + i * from_pitch, rows) : zero();
   }

@@ -24,7 +24,7 @@ constexpr int64_t kRowsPerPanel = 32 * kRows;
 void multiply(const float* a, Steps a_steps, const float* panel, int64_t depth, float* y,
               Steps y_steps, int64_t rows, int64_t columns, bool adds) {
   std::array<const float*, kRows> lines{};
-  std::array<std::array<Vec, kVectors>, kRows> sums;
+  std::array<std::array<Vec, kVectors>, kRows> sums{};
   LAMINA_UNROLL for (int64_t row = 0; row < kRows; ++row) {
     lines[row] = a + std::min(row, rows - 1) * a_steps.row;
     LAMINA_UNROLL for (Vec& sum : sums[row]) sum = zero();

@@ -106,19 +106,19 @@ class Strip {
   static constexpr bool kAverages = std::is_same_v<Fold, Sum>;
 
   HWY_INLINE static Cells filled(float value) {
-    Cells cells;
+    Cells cells{};
     LAMINA_UNROLL for (int i = 0; i < kVectors; ++i) cells[i] = splat(value);
     return cells;
   }
 
   HWY_INLINE static Cells fold(const Cells& a, const Cells& b) {
-    Cells cells;
+    Cells cells{};
     LAMINA_UNROLL for (int i = 0; i < kVectors; ++i) cells[i] = Fold()(a[i], b[i]);
     return cells;
   }
 
   HWY_INLINE Cells read(const float* pixel) const {
-    Cells cells;
+    Cells cells{};
     LAMINA_UNROLL for (int i = 0; i < kVectors; ++i) cells[i] = load(pixel + i * kLanes, count_);
     return cells;
   }
@@ -154,7 +154,7 @@ class Strip {
 
   Row row_;
   int64_t count_;
-  Cells bias_;
+  Cells bias_{};
 };
 
 template <class Fold>
