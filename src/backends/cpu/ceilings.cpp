@@ -20,7 +20,7 @@ constexpr int kChains = 12;  // enough independent sums to fill the pipes of any
 
 template <class Step>
 HWY_INLINE void run_chains(int64_t steps, const Step& step) {
-  std::array<Vec, kChains> sums;
+  std::array<Vec, kChains> sums{};
   LAMINA_UNROLL for (int i = 0; i < kChains; ++i) sums[i] = splat(static_cast<float>(i));
   for (int64_t index = 0; index < steps; ++index) {
     LAMINA_UNROLL for (int i = 0; i < kChains; ++i) sums[i] = step(sums[i], index * kChains + i);
