@@ -11,6 +11,13 @@ endfunction()
 # Defines the test program NAME_test from the sources in and below the current folder.
 function(lamina_test name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+  # A folder below with a CMakeLists.txt of its own is a program of its own.
+  file(GLOB others */CMakeLists.txt)
+  foreach(other ${others})
+    cmake_path(GET other PARENT_PATH folder)
+    file(GLOB_RECURSE theirs ${folder}/*.cpp)
+    list(REMOVE_ITEM sources ${theirs})
+  endforeach()
   add_executable(${name}_test ${sources})
   target_include_directories(${name}_test PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_compile_definitions(${name}_test PRIVATE LAMINA_SOURCE_DIR="${PROJECT_SOURCE_DIR}")

@@ -11,6 +11,11 @@ if(SKBUILD)
   install(TARGETS _lamina LIBRARY DESTINATION lamina)
   # The program itself is the command, so no interpreter starts before it or holds back Ctrl-C.
   install(TARGETS lamina RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR})
+  if(TARGET lamina_cuda)
+    # The module and the command each look for it relative to themselves.
+    install(TARGETS lamina_cuda LIBRARY DESTINATION lamina)
+    install(TARGETS lamina_cuda LIBRARY DESTINATION ${SKBUILD_DATA_DIR}/lib)
+  endif()
 else()
   # Leaves an importable package in the build folder.
   set_target_properties(_lamina PROPERTIES LIBRARY_OUTPUT_DIRECTORY lamina)

@@ -82,6 +82,16 @@ struct Schedule {
   std::vector<TensorType> outputs;
 };
 
+// What a plan must allow for on a device.
+struct Traits {
+  DType activations =
+      DType::f32;   // how the arena stores float32; the model's ports stay as they are
+  int overlap = 0;  // how far apart two steps may be and still run at once
+  // Whether its memory is not the caller's. `step_ms` then has the inputs' copy before the steps,
+  // and after them the outputs' copy and the time in which the device did none of these.
+  bool remote = false;
+};
+
 // Owns one arena, so it serves one run at a time.
 class Executor {
  public:
@@ -90,6 +100,9 @@ class Executor {
   // Allocates nothing. `step_ms` is empty, or receives the time of each step.
   virtual void run(std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs,
                    std::span<double> step_ms) = 0;
+
+  // On a remote device, runs again on the inputs that are there, and gives the time without copies.
+  virtual std::optional<double> replay_ms() { return std::nullopt; }
 };
 
 struct DeviceInfo {
@@ -116,13 +129,14 @@ class Backend {
   virtual ~Backend() = default;
 
   virtual DeviceInfo device() const = 0;
+  virtual Traits traits() const { return {}; }
   virtual Ceilings measure_ceilings() = 0;
 
   // Chooses how to run the task. It reads no large weights, so that `inspect` is quick.
   virtual std::unique_ptr<Kernel> prepare(const Task& task) = 0;
 
   // Packs the kernels' weights. Called once, before any executor is made. It may change a
-  // kernel's name and gain, but the kernel then needs no more scratch than it first asked for.
+  // kernel's name and gain, but the kernel then needs no more of the arena than it first asked for.
   virtual void load(Schedule& schedule) = 0;
 
   // The back end and the schedule must outlive the executor.

@@ -126,6 +126,7 @@ Json total_fields(const Profile& profile) {
   const TotalRecord& total = profile.total;
   return merged(timing_fields(total.timing), {{"layers_ms", profile.layers_ms()},
                                               {"unprofiled_ms", given(total.unprofiled_ms)},
+                                              {"device_ms", given(total.device_ms)},
                                               {"row_scale", given(total.row_scale)},
                                               {"uncertainty", given(total.uncertainty)},
                                               {"noisy", given(total.noisy)},

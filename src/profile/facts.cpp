@@ -49,7 +49,8 @@ std::string runs_line(const Profile& profile) {
                    phrase(" from {}", timing.min_ms, format_time) +
                    phrase(" to {}", timing.max_ms, format_time),
                "rows add up to " + format_time(profile.layers_ms()),
-               phrase("{} unprofiled", profile.total.unprofiled_ms, format_time)});
+               phrase("{} unprofiled", profile.total.unprofiled_ms, format_time),
+               phrase("{} without copies", profile.total.device_ms, format_time)});
 }
 
 std::string startup_line(const StartupRecord& startup) {

@@ -2,6 +2,7 @@
 
 #include <fmt/chrono.h>
 
+#include <array>
 #include <chrono>
 #include <random>
 
@@ -51,6 +52,13 @@ class Runner {
   std::vector<Tensor> inputs_;
   std::vector<Tensor> outputs_;
 };
+
+std::optional<double> median_replay_ms(const Plan& plan) {
+  std::array<std::optional<double>, 9> times;
+  for (std::optional<double>& ms : times) ms = plan.replay_ms();
+  std::sort(times.begin(), times.end());
+  return times[times.size() / 2];
+}
 
 SettingsRecord describe_settings(const Session& session, const Plan& plan) {
   const DeviceInfo device = session.backend().device();
@@ -112,6 +120,7 @@ Profile profile(const Session& session, const TensorMap& inputs, const ProfileOp
 
   const Measurement measured = measure(announced_run, rows.steps, options.runs);
   result.total = measured.total;
+  result.total.device_ms = median_replay_ms(plan);
   result.total.planned_bytes = plan.arena_bytes();
 
   result.layers = std::move(rows.records);

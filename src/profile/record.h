@@ -89,6 +89,7 @@ struct SettingsRecord {
 struct TotalRecord {
   Timing timing;                        // the wall time of a run, measured outside it
   std::optional<double> unprofiled_ms;  // the same for runs that read no clock between steps
+  std::optional<double> device_ms;      // of those on a GPU's own clock, without the copies
   std::optional<double> row_scale;      // from the rows' medians to their times; 1 when quiet
   std::optional<double> uncertainty;    // half of the median's 95% interval, relative to it
   std::optional<bool> noisy;

@@ -88,6 +88,7 @@ Rows rows_by_layer(const std::vector<SourceLayer>& layers, const std::vector<Ste
   RowSteps members(layers.size());
   LayerId owner = 0;  // a step that names no layer goes with the one before it
   for (size_t index = 0; index < steps.size(); ++index) {
+    if (steps[index].is_overhead) continue;
     if (!steps[index].layers.empty()) owner = steps[index].layers.front();
     members.at(owner).push_back(index);
   }
@@ -97,6 +98,12 @@ Rows rows_by_layer(const std::vector<SourceLayer>& layers, const std::vector<Ste
     LayerRecord row{.name = layer.name, .type = layer.type, .shapes = output_shapes(layer)};
     row.source_layers = {layer.name};
     add_row(rows, std::move(row), steps, std::move(members[index]));
+  }
+  for (size_t index = 0; index < steps.size(); ++index) {
+    const StepInfo& step = steps[index];
+    if (step.is_overhead) {
+      add_row(rows, {.name = step.name, .type = step.type, .shapes = step.shapes}, steps, {index});
+    }
   }
   return rows;
 }
@@ -120,6 +127,7 @@ void add_floors(Rows& rows, const std::vector<StepInfo>& steps, const Ceilings& 
   for (size_t row = 0; row < rows.records.size(); ++row) {
     std::optional<Floor>& sum = rows.records[row].floor;
     for (const size_t step : rows.steps[row]) {
+      if (steps[step].is_overhead) continue;
       const Floor floor = floor_of(steps[step], weight_bytes, ceilings);
       sum = sum ? combine(*sum, floor) : floor;
     }

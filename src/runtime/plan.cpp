@@ -25,6 +25,8 @@ StepInfo describe(const ProgramStep& step, const std::vector<SourceLayer>& layer
   types.reserve(task.inputs.size());
   for (const std::optional<Operand>& input : task.inputs) {
     types.push_back(input ? std::optional<TensorType>(input->view) : std::nullopt);
+    // Shape rules know nothing of narrowed activations.
+    if (input && is_floating(input->view.dtype)) types.back()->dtype = DType::f32;
   }
   info.flops = flops(task.op, Operands(std::move(types)));
 
@@ -60,11 +62,14 @@ void count_memory(const Program& program, std::vector<StepInfo>& steps) {
   }
 }
 
-void assign_locations(const Program& program, Schedule& schedule) {
+void assign_locations(const Program& program, int overlap, Schedule& schedule) {
+  // Steps that reuse memory cannot overlap. Those with more data than this fill a device alone.
+  constexpr size_t kMaxOverlappedBytes = size_t{8} << 20;
   std::vector<Lifetime> lifetimes;  // of the buffers, then of each step's scratch
   for (const Buffer& buffer : program.buffers) {
     const bool in_arena = buffer.space == Location::Space::arena && buffer.first_step >= 0;
-    lifetimes.push_back({in_arena ? buffer.bytes : 0, buffer.first_step, buffer.last_step});
+    const int last_step = buffer.last_step + (buffer.bytes <= kMaxOverlappedBytes ? overlap : 0);
+    lifetimes.push_back({in_arena ? buffer.bytes : 0, buffer.first_step, last_step});
   }
   for (int now = 0; now < std::ssize(schedule.steps); ++now) {
     lifetimes.push_back({schedule.steps[now].kernel->info().scratch_bytes, now, now});
@@ -107,6 +112,15 @@ void check_tensors(std::string_view role, std::span<const Tensor> tensors,
   }
 }
 
+StepInfo overhead(std::string name, std::string type, std::span<const TensorType> moved) {
+  StepInfo step{.name = std::move(name), .type = std::move(type), .is_overhead = true};
+  for (const TensorType& tensor : moved) {
+    step.shapes.push_back(tensor.shape);
+    step.traffic_bytes += tensor.byte_size();
+  }
+  return step;
+}
+
 // All that one run needs for itself.
 struct Runner {
   std::unique_ptr<Executor> executor;
@@ -121,7 +135,8 @@ struct Plan::State {
   std::vector<SourceLayer> layers;
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;
-  std::vector<StepInfo> steps;  // without what loading may change
+  std::vector<StepInfo> steps;      // without what loading may change
+  std::vector<StepInfo> overheads;  // the first comes before the steps, and the rest after them
   Schedule schedule;
 
   std::mutex loading;
@@ -153,7 +168,9 @@ struct Plan::State {
 Plan::Plan(Graph graph, std::shared_ptr<Backend> backend, const PlanOptions& options)
     : state_(std::make_unique<State>()) {
   optimize(graph, options.fuse);
-  const Program program = lay_out(graph);
+  const Traits traits = backend->traits();
+  Program program = lay_out(graph);
+  if (traits.activations != DType::f32) narrow_activations(program, traits.activations);
 
   State& state = *state_;
   state.backend = std::move(backend);
@@ -167,8 +184,13 @@ Plan::Plan(Graph graph, std::shared_ptr<Backend> backend, const PlanOptions& opt
     info.kernel = kernel->info();
     state.schedule.steps.push_back({info.name, std::move(kernel)});
   }
-  assign_locations(program, state.schedule);
+  assign_locations(program, traits.overlap, state.schedule);
   count_memory(program, state.steps);
+  if (traits.remote) {
+    state.overheads = {overhead("copy to device", "Transfer", state.schedule.inputs),
+                       overhead("copy from device", "Transfer", state.schedule.outputs),
+                       overhead("gaps", "Idle", {})};
+  }
 }
 
 Plan::~Plan() = default;
@@ -187,6 +209,10 @@ std::vector<StepInfo> Plan::steps() const {
     step.kernel = state_->schedule.steps[index].kernel->info();
     step.peak_bytes += step.kernel.scratch_bytes;
     step.traffic_bytes += step.kernel.weight_bytes;
+  }
+  if (const std::vector<StepInfo>& overheads = state_->overheads; !overheads.empty()) {
+    steps.insert(steps.begin(), overheads.front());
+    steps.insert(steps.end(), overheads.begin() + 1, overheads.end());
   }
   return steps;
 }
@@ -222,8 +248,9 @@ void Plan::run(std::span<const Tensor> inputs, std::span<Tensor> outputs,
                std::span<double> step_ms) const {
   check_tensors("input", inputs, state_->inputs);
   check_tensors("output", outputs, state_->outputs);
-  if (!step_ms.empty() && step_ms.size() != state_->steps.size()) {
-    fail("there is room for {} step times, expected {}", step_ms.size(), state_->steps.size());
+  const size_t step_count = state_->steps.size() + state_->overheads.size();
+  if (!step_ms.empty() && step_ms.size() != step_count) {
+    fail("there is room for {} step times, expected {}", step_ms.size(), step_count);
   }
   load();
   Runner runner = state_->take_runner();
@@ -233,6 +260,14 @@ void Plan::run(std::span<const Tensor> inputs, std::span<Tensor> outputs,
                  [](Tensor& tensor) { return tensor.mutable_data(); });
   runner.executor->run(runner.inputs, runner.outputs, step_ms);
   state_->give_back(std::move(runner));
+}
+
+std::optional<double> Plan::replay_ms() const {
+  load();
+  Runner runner = state_->take_runner();
+  const std::optional<double> ms = runner.executor->replay_ms();
+  state_->give_back(std::move(runner));
+  return ms;
 }
 
 }  // namespace lamina

@@ -26,6 +26,7 @@ struct StepInfo {
   size_t allocated_bytes = 0;  // arena and output memory that this step is the first to write
   size_t in_use_bytes = 0;     // activations still needed after the step
   size_t peak_bytes = 0;       // activations and scratch during the step
+  bool is_overhead = false;    // a copy to or from the device, or its idle time
 };
 
 // A graph compiled for one device and one set of input shapes. Safe to run from several threads.
@@ -52,6 +53,9 @@ class Plan {
   // for each step.
   void run(std::span<const Tensor> inputs, std::span<Tensor> outputs,
            std::span<double> step_ms = {}) const;
+
+  // On a device with its own memory, the time of the last run again, without its copies.
+  std::optional<double> replay_ms() const;
 
  private:
   struct State;

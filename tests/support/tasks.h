@@ -1,5 +1,7 @@
 #pragma once
 
+#include <fmt/ranges.h>
+
 #include <cstring>
 
 #include "backends/reference/evaluate.h"
@@ -63,6 +65,39 @@ struct TaskResult {
   std::vector<Tensor> outputs;  // dense
   KernelInfo kernel;
 };
+
+inline std::string describe(const Task& task) {
+  std::string text(op_name(task.op));
+  const auto add = [&](const View& view) {
+    text += fmt::format(" {} {} {}", to_string(view.dtype), to_string(view.shape), view.strides);
+  };
+  for (const std::optional<Operand>& input : task.inputs) {
+    if (input) add(input->view);
+  }
+  text += " ->";
+  add(task.outputs[0]);
+  return text;
+}
+
+// Each element must be within `tolerance` of its own size plus `floor`. NaN and infinities must be
+// the same, and so must every byte if there is no tolerance.
+inline ::testing::AssertionResult agrees(const Tensor& actual, const Tensor& expected,
+                                         double tolerance, double floor) {
+  if (std::memcmp(actual.data(), expected.data(), expected.byte_size()) == 0) {
+    return ::testing::AssertionSuccess();
+  }
+  if (tolerance == 0) return ::testing::AssertionFailure() << "the bytes differ";
+  const float* got = actual.values<float>().data();
+  const float* right = expected.values<float>().data();
+  for (int64_t i = 0, size = expected.size(); i < size; ++i) {
+    if (got[i] == right[i] || (std::isnan(got[i]) && std::isnan(right[i]))) continue;
+    if (!(std::abs(got[i] - right[i]) / (std::abs(right[i]) + floor) <= tolerance)) {
+      return ::testing::AssertionFailure()
+             << "element " << i << " is " << got[i] << ", expected " << right[i];
+    }
+  }
+  return ::testing::AssertionSuccess();
+}
 
 // A picture of an arena, with guard zones around everything in it. All bits that hold no input are
 // set, which is NaN in every floating type.

@@ -45,4 +45,7 @@ Program lay_out(const Graph& graph);
 // Sets the buffers' lifetimes, and lets a step overwrite an input that dies there.
 void reuse_in_place(Program& program);
 
+// Stores the float32 buffers of the arena in a type of half the size.
+void narrow_activations(Program& program, DType dtype);
+
 }  // namespace lamina

@@ -1,0 +1,132 @@
+"""Times Lamina beside PyTorch on a GPU, and prints a Markdown table. `check` runs it."""
+
+import argparse
+import itertools
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import networks
+import numpy as np
+import torch
+
+HERE = Path(__file__).parent
+# Of the relative L2 error against PyTorch's float32 on the CPU, for each picture.
+TOLERANCES = {"f32": 1e-4, "tf32": 3e-2, "f16": 3e-2, "bf16": 2e-1}
+PICTURES = 3  # a batch repeats them
+
+
+class Case(NamedTuple):
+    network: str
+    batch: int
+    precision: str
+
+
+def size_of(network: str) -> int:
+    return 299 if network == "inception_v3" else 224
+
+
+def lamina(command: str, case: Case, folder: Path, *arguments: str) -> Any:
+    libraries = f"{os.environ['LAMINA_LIBRARIES']}:{os.environ['LD_LIBRARY_PATH']}"
+    model = folder / f"{case.network}.onnx"
+    settings = f"--json --device cuda --batch {case.batch} --precision {case.precision}".split()
+    output = subprocess.check_output(
+        [HERE / "bin" / "lamina", command, model, *arguments, *settings],
+        env=os.environ | {"LD_LIBRARY_PATH": libraries},
+    )
+    return json.loads(output)
+
+
+def time_lamina(cases: list[Case], folder: Path) -> dict[Case, Any]:
+    expected = {}
+    for name in {case.network for case in cases}:
+        size = size_of(name)
+        networks.export(name, 1, size, folder / f"{name}.onnx")
+        pictures = torch.randn(PICTURES, 3, size, size)
+        expected[name] = (pictures.numpy(), networks.seeded(name, size)(pictures).numpy())
+    profiles = {}
+    for case in cases:
+        profile = profiles[case] = lamina("profile", case, folder, "--runs", "40")
+        x, y = (array[np.arange(case.batch) % PICTURES] for array in expected[case.network])
+        np.save(folder / "x.npy", x)
+        with tempfile.TemporaryDirectory() as results:
+            lamina("run", case, folder, str(folder / "x.npy"), "--save", results)
+            actual = np.load(next(Path(results).glob("*.npy")))
+        errors = np.linalg.norm(actual - y, axis=1) / np.linalg.norm(y, axis=1)
+        profile["error"] = float(errors.max())
+        print(*case, profile["total"]["device_ms"], profile["error"], file=sys.stderr)
+    return profiles
+
+
+def time_torch(cases: list[Case]) -> dict[Case, Any]:
+    """The workers load and compile side by side, but tune and are timed one at a time."""
+
+    def start(case: Case) -> subprocess.Popen[str]:
+        arguments = [case.network, str(size_of(case.network)), str(case.batch), case.precision]
+        command = [sys.executable, str(HERE / "torch_worker.py"), *arguments]
+        return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+
+    def stage(worker: subprocess.Popen[str], ask: bool = True) -> Any:
+        assert worker.stdin and worker.stdout
+        if ask:
+            print(file=worker.stdin, flush=True)
+        return json.loads(worker.stdout.readline())
+
+    workers = [start(case) for case in cases]
+    try:
+        for ask, worker in itertools.product((False, True), workers):
+            stage(worker, ask)
+        with ThreadPoolExecutor(len(workers)) as pool:
+            list(pool.map(stage, workers))
+        return {case: stage(worker) for case, worker in zip(cases, workers)}
+    finally:
+        for worker in workers:
+            worker.kill()
+            worker.wait()
+
+
+def table_row(case: Case, ours: Any, theirs: Any) -> str:
+    cells = [str(part) for part in case]
+    for figure in ("device_ms", "unprofiled_ms"):
+        mine = ours["total"][figure] if ours else np.nan
+        best = min(mode[figure] for mode in theirs.values()) if theirs else np.nan
+        cells += [f"{mine:.3f}", f"{best:.3f}", f"{best / mine:.2f}x"]
+    return f"| {' | '.join(cells)} | {ours['error'] if ours else np.nan:.0e} |"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--networks", default="googlenet,inception_v3,resnet50,resnet152")
+    parser.add_argument("--batch", default="1,128")
+    parser.add_argument("--precision", default="f32,f16")
+    parser.add_argument("--engines", default="lamina,torch")
+    parser.add_argument("--save", type=Path, help="a JSON file for every profile and time")
+    options = parser.parse_args()
+    cases = [
+        Case(network, int(batch), precision)
+        for precision in options.precision.split(",")
+        for batch in options.batch.split(",")
+        for network in options.networks.split(",")
+    ]
+    with tempfile.TemporaryDirectory() as folder:
+        ours = time_lamina(cases, Path(folder)) if "lamina" in options.engines else {}
+    theirs = time_torch(cases) if "torch" in options.engines else {}
+    if options.save:
+        records = [[*case, ours.get(case), theirs.get(case)] for case in cases]
+        options.save.write_text(json.dumps(records))
+
+    print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}, milliseconds\n")
+    columns = "Lamina | PyTorch | Ratio | Lamina with copies | PyTorch with copies | Ratio"
+    print(f"| Network | Batch | Precision | {columns} | Error |\n|---|{'--:|' * 9}")
+    for case in cases:
+        print(table_row(case, ours.get(case), theirs.get(case)))
+    return 0 if all(ours[case]["error"] < TOLERANCES[case.precision] for case in ours) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

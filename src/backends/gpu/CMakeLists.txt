@@ -1,0 +1,7 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+lamina_library(gpu GLOBS ${sources} kernels/*.cpp PUBLIC lamina_reference)
+
+option(LAMINA_CUDA "Build the CUDA module, if CUDA 13 and cuDNN 9 are there" ON)
+if(LAMINA_CUDA)
+  add_subdirectory(cuda)
+endif()

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+
+namespace lamina::gpu::cuda {
+
+// Compute capabilities, as 90 for 9.0.
+inline constexpr int kAmpere = 80;
+inline constexpr int kHopper = 90;
+
+// Gives machine code for a kernel in the GPU layer's dialect, from the cache on disk if it is
+// there. It needs no GPU.
+std::string compile_to_binary(std::string_view text, int capability);
+
+std::string compiler_version();
+
+}  // namespace lamina::gpu::cuda

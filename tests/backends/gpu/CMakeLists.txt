@@ -1,0 +1,5 @@
+lamina_test(gpu lamina_gpu lamina_profile)
+if(TARGET lamina_cuda_kernels)
+  target_link_libraries(gpu_test PRIVATE lamina_cuda_kernels)
+  target_compile_definitions(gpu_test PRIVATE LAMINA_HAS_NVRTC)
+endif()
