@@ -1,13 +1,12 @@
 """Times Lamina beside PyTorch on a GPU, and prints a Markdown table. `check` runs it."""
 
 import argparse
-import itertools
 import json
 import os
 import subprocess
 import sys
 import tempfile
-from concurrent.futures import ThreadPoolExecutor
+import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +17,7 @@ import torch
 HERE = Path(__file__).parent
 # Of the relative L2 error against PyTorch's float32 on the CPU, for each picture.
 TOLERANCES = {"f32": 1e-4, "tf32": 3e-2, "f16": 3e-2, "bf16": 2e-1}
+SLOW_TO_COMPILE = ("inception_v3", "resnet152")
 PICTURES = 3  # a batch repeats them
 
 
@@ -71,21 +71,33 @@ def time_torch(cases: list[Case]) -> dict[Case, Any]:
         command = [sys.executable, str(HERE / "torch_worker.py"), *arguments]
         return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
-    def stage(worker: subprocess.Popen[str], ask: bool = True) -> Any:
-        assert worker.stdin and worker.stdout
-        if ask:
-            print(file=worker.stdin, flush=True)
-        return json.loads(worker.stdout.readline())
+    def ask(worker: subprocess.Popen[str]) -> None:
+        print(file=worker.stdin, flush=True)
 
-    workers = [start(case) for case in cases]
+    def answer(case: Case, stage: str) -> Any:
+        output = workers[case].stdout
+        assert output
+        message = json.loads(output.readline())
+        print(f"{time.monotonic() - began:.0f} s", *case, stage, message or "", file=sys.stderr)
+        return message
+
+    began = time.monotonic()
+    workers = {case: start(case) for case in cases}
     try:
-        for ask, worker in itertools.product((False, True), workers):
-            stage(worker, ask)
-        with ThreadPoolExecutor(len(workers)) as pool:
-            list(pool.map(stage, workers))
-        return {case: stage(worker) for case, worker in zip(cases, workers)}
+        for case in sorted(cases, key=lambda case: case.network not in SLOW_TO_COMPILE):
+            answer(case, "loaded")
+            ask(workers[case])
+            answer(case, "tuned")
+            ask(workers[case])
+        for case in cases:
+            answer(case, "compiled")
+        times = {}
+        for case in cases:
+            ask(workers[case])
+            times[case] = answer(case, "timed")
+        return times
     finally:
-        for worker in workers:
+        for worker in workers.values():
             worker.kill()
             worker.wait()
 

@@ -71,9 +71,9 @@ def main(name: str, size: int, batch: int, precision: str) -> None:
         return network(pictures.to(**layout)).float()
 
     answer()
-    forward(x)  # cuDNN chooses its engines, with the GPU to itself
+    forward(x)  # cuDNN chooses its engines while no other worker does
     answer()
-    compiled = torch.compile(forward, options={"freezing": True, "compile_threads": 1})
+    compiled = torch.compile(forward, options={"freezing": True, "compile_threads": 2})
     compiled(x)
     answer()
     torch.set_num_threads(8)

@@ -68,6 +68,7 @@ struct Routine {
   std::string name;
   Launch launch;
   size_t scratch_bytes = 0;
+  double gain = 1;  // as in KernelInfo
 };
 
 // One way to run a task. `build` gives nothing if it turns out not to apply.

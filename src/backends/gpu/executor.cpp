@@ -18,8 +18,6 @@ using Clock = std::chrono::steady_clock;
 using Program = std::vector<std::function<void()>>;
 
 constexpr size_t kMaxPrivateScratch = size_t{4} << 20;
-constexpr size_t kPieceBytes = size_t{2} << 20;
-constexpr size_t kCopyThreads = 8;
 
 // The marks of a profiled run. Two with nothing between them show what a mark itself takes.
 enum Mark : uint8_t { kStart, kUploaded, kIdle, kFirstStep };
@@ -33,9 +31,11 @@ double ms_since(Clock::time_point start) {
 // Calls `body` with the start and size of each piece of a transfer.
 template <class Body>
 void in_pieces(size_t bytes, const Body& body) {
-  const size_t pieces = ceil_div(bytes, kPieceBytes);
-  in_parallel(pieces, std::min(kCopyThreads, pieces / 2), [&](size_t piece) {
-    body(piece * kPieceBytes, std::min(kPieceBytes, bytes - piece * kPieceBytes));
+  constexpr size_t kPiece = size_t{2} << 20;
+  constexpr size_t kMostThreads = 8;
+  const size_t pieces = ceil_div(bytes, kPiece);
+  in_parallel(pieces, std::min(kMostThreads, pieces / 2), [&](size_t piece) {
+    body(piece * kPiece, std::min(kPiece, bytes - piece * kPiece));
   });
 }
 

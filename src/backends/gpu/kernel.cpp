@@ -140,6 +140,7 @@ void GpuKernel::load_convolution(const Workshop& workshop, Convolution convoluti
   const Routine routine = workshop.tuner.best(convolution);
   launch_ = routine.launch;
   info_.name = (stage_ ? "staged " : "") + routine.name;
+  info_.gain = routine.gain;
   info_.scratch_bytes = staged_bytes_ + routine.scratch_bytes;
 }
 

@@ -51,6 +51,12 @@ class Trial {
     arguments_.push_back({memory_.back().get()});
   }
 
+  // All bits set are NaN in every float type.
+  void put_nan(size_t input) {
+    static constexpr uint32_t kBits = UINT32_MAX;
+    queue_->upload(arguments_[input], &kBits, size_of(views_[input].dtype));
+  }
+
   // The start of the last output.
   std::vector<double> result(const Routine& routine) {
     constexpr int64_t kCompared = 1 << 16;
@@ -117,13 +123,14 @@ class Trial {
   std::vector<Address> arguments_;
 };
 
-// A library's engine that ignores a pitch, or cannot work in place, is far off.
+// A library's engine that ignores a pitch, cannot work in place or drops a NaN is not used.
 bool agree(const std::vector<double>& actual, const std::vector<double>& expected,
            Precision precision) {
   const double tolerance = precision == Precision::f32 ? 2e-5 : 1e-2;
   double error = 0;
   double norm = 0;
   for (size_t index = 0; index < actual.size(); ++index) {
+    if (std::isnan(expected[index]) != std::isnan(actual[index])) return false;
     if (!std::isfinite(expected[index])) continue;
     error += std::pow(actual[index] - expected[index], 2);
     norm += std::pow(expected[index], 2);
@@ -183,6 +190,7 @@ Routine Tuner::search(const Convolution& convolution, const std::string& key) {
 
   const std::lock_guard lock(measuring_);
   Trial trial(device_, convolution.task, convolution.in_place, scratch_bytes);
+  trial.put_nan(kBias);
   const std::vector<double> expected = trial.result(built.front().value());
   std::vector<std::pair<double, size_t>> ranking;
   for (size_t index = 0; index < all.size(); ++index) {

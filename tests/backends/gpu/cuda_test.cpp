@@ -44,7 +44,8 @@ class Cuda : public ::testing::Test {
       const TaskCase test = (ConvCases(seed).*draw)();
       const TaskResult result = run_task(*backend_, test);
       SCOPED_TRACE(fmt::format("seed {}, {}: {}", seed, result.kernel.name, describe(test.task)));
-      expect_close(result.outputs, test.expected(), 2e-6);
+      expect_close(result.outputs, test.expected(),
+                   result.kernel.name.find("winograd") == std::string::npos ? 2e-6 : 3e-5);
     }
   }
 

@@ -6,6 +6,7 @@
 #include "backends/gpu/cuda/implicit_gemm.h"
 #include "backends/gpu/dependencies.h"
 #include "backends/gpu/kernels/kernels.h"
+#include "backends/gpu/kernels/winograd.h"
 #include "support/conv_cases.h"
 #include "support/op_cases.h"
 
@@ -122,6 +123,12 @@ TEST_F(CudaCompiler, TakesTheConvolutionInEveryPrecision) {
                                          true};
       const auto tiling =
           gpu::cuda::promising_tilings(convolution, precision, {capability, 132, 227 << 10}).at(0);
+      if (precision == f32 && batch == 1) {
+        const gpu::Winograd plan = gpu::Winograd::plan(convolution).value();
+        expect_compiles(plan.transform_weights());
+        expect_compiles(plan.transform_data());
+        expect_compiles(plan.transform_sums());
+      }
       SCOPED_TRACE(tiling.name());
       expect_compiles(gpu::cuda::generate_implicit_gemm(convolution, precision, tiling),
                       capability);

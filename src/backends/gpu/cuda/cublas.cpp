@@ -22,39 +22,44 @@ cublasLtHandle_t handle() {
   return shared;
 }
 
-// A column for each pixel.
-cublasLtMatrixLayoutOpaque_t matrix(const View& view) {
+// `count` dense copies of a matrix that has a column for each pixel.
+cublasLtMatrixLayoutOpaque_t matrix(const View& view, int32_t count) {
   const cudaDataType type = view.dtype == DType::f32   ? CUDA_R_32F
                             : view.dtype == DType::f16 ? CUDA_R_16F
                                                        : CUDA_R_16BF;
   cublasLtMatrixLayoutOpaque_t layout{};
   check(cublasLtMatrixLayoutInit(&layout, type, view.shape[1], view.size() / view.shape[1],
                                  row_pitch(view, 1)));
+  if (count == 1) return layout;
+  const auto set = [&](cublasLtMatrixLayoutAttribute_t name, auto value) {
+    check(cublasLtMatrixLayoutSetAttribute(&layout, name, &value, sizeof value));
+  };
+  set(CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, count);
+  set(CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, view.size());
   return layout;
 }
 
-// y = activation(weights' x + residual + bias)
-struct Product {
-  Product(const Convolution& convolution, Precision precision)
-      : x(matrix(convolution.input(kData))),
-        weights(matrix(convolution.input(kWeights))),
-        y(matrix(convolution.task.outputs[0])),
-        residual(convolution.has_residual() ? matrix(convolution.input(kResidual)) : y),
-        beta(convolution.has_residual() ? 1 : 0) {
+// A pointwise convolution, y = activation(weights' x + residual + bias), or `count` without bias.
+class Product {
+ public:
+  Product(const Convolution& convolution, Precision precision, int32_t count)
+      : x_(matrix(convolution.input(kData), count)),
+        weights_(matrix(convolution.input(kWeights), count)),
+        y_(matrix(convolution.task.outputs[0], count)),
+        residual_(convolution.has_residual() ? matrix(convolution.input(kResidual), count) : y_),
+        has_bias_(convolution.task.input(kBias) != nullptr),
+        has_residual_(convolution.has_residual()) {
     const bool tf32 = precision == Precision::tf32;
     check(cublasLtMatmulDescInit(
-        &operation, tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F, CUDA_R_32F));
-    const bool relu = !convolution.parts()[0].activation.is_identity();
+        &operation_, tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F, CUDA_R_32F));
     set(CUBLASLT_MATMUL_DESC_TRANSA, CUBLAS_OP_T);
+    if (!has_bias_) return;
+    const bool relu = !convolution.parts()[0].activation.is_identity();
     set(CUBLASLT_MATMUL_DESC_EPILOGUE, relu ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_BIAS);
   }
 
-  template <class T>
-  void set(cublasLtMatmulDescAttributes_t name, T value) {
-    check(cublasLtMatmulDescSetAttribute(&operation, name, &value, sizeof value));
-  }
-
-  std::optional<cublasLtMatmulHeuristicResult_t> guess(int rank) {
+  // The algorithm that cuBLASLt's heuristics put in place `rank`.
+  std::optional<Routine> build(int rank) {
     cublasLtMatmulPreferenceOpaque_t preference{};
     check(cublasLtMatmulPreferenceInit(&preference));
     const auto prefer = [&](cublasLtMatmulPreferenceAttributes_t name, auto value) {
@@ -70,38 +75,42 @@ struct Product {
     std::array<cublasLtMatmulHeuristicResult_t, kTried> results{};
     int count = 0;
     const cublasStatus_t status =
-        cublasLtMatmulAlgoGetHeuristic(handle(), &operation, &weights, &x, &residual, &y,
+        cublasLtMatmulAlgoGetHeuristic(handle(), &operation_, &weights_, &x_, &residual_, &y_,
                                        &preference, kTried, results.data(), &count);
     if (status != CUBLAS_STATUS_SUCCESS || rank >= count) return std::nullopt;
-    return results.at(rank);
+    how_ = results.at(rank);
+    return Routine{
+        "cublaslt",
+        [*this](Queue& queue, std::span<const Address> at) { Product(*this).run(queue, at); },
+        how_.workspaceSize};
   }
 
-  void run(const cublasLtMatmulHeuristicResult_t& how, Queue& queue, std::span<const Address> at) {
+ private:
+  template <class T>
+  void set(cublasLtMatmulDescAttributes_t name, T value) {
+    check(cublasLtMatmulDescSetAttribute(&operation_, name, &value, sizeof value));
+  }
+
+  void run(Queue& queue, std::span<const Address> at) {
     const float alpha = 1;
-    set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, pointer(at[kBias]));
-    // Without a residual, the output stands in its place.
-    check(cublasLtMatmul(handle(), &operation, &alpha, pointer(at[kWeights]), &weights,
-                         pointer(at[kData]), &x, &beta, pointer(at[kResidual]), &residual,
-                         pointer(at[at.size() - 2]), &y, &how.algo, pointer(at.back()),
-                         how.workspaceSize, stream_of(queue)));
+    const float beta = has_residual_ ? 1 : 0;
+    void* y = pointer(at[at.size() - 2]);
+    if (has_bias_) set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, pointer(at[kBias]));
+    check(cublasLtMatmul(handle(), &operation_, &alpha, pointer(at[kWeights]), &weights_,
+                         pointer(at[kData]), &x_, &beta, has_residual_ ? pointer(at[kResidual]) : y,
+                         &residual_, y, &y_, &how_.algo, pointer(at.back()), how_.workspaceSize,
+                         stream_of(queue)));
   }
 
-  cublasLtMatmulDescOpaque_t operation{};
-  cublasLtMatrixLayoutOpaque_t x;
-  cublasLtMatrixLayoutOpaque_t weights;
-  cublasLtMatrixLayoutOpaque_t y;
-  cublasLtMatrixLayoutOpaque_t residual;
-  float beta;
+  cublasLtMatmulDescOpaque_t operation_{};
+  cublasLtMatrixLayoutOpaque_t x_;
+  cublasLtMatrixLayoutOpaque_t weights_;
+  cublasLtMatrixLayoutOpaque_t y_;
+  cublasLtMatrixLayoutOpaque_t residual_;
+  bool has_bias_;
+  bool has_residual_;
+  cublasLtMatmulHeuristicResult_t how_{};
 };
-
-std::optional<Routine> build(Product product, int rank) {
-  const auto how = product.guess(rank);
-  if (!how) return std::nullopt;
-  const auto launch = [product, how = *how](Queue& queue, std::span<const Address> arguments) {
-    Product(product).run(how, queue, arguments);
-  };
-  return Routine{"cublaslt", launch, how->workspaceSize};
-}
 
 }  // namespace
 
@@ -113,8 +122,20 @@ void add_cublas(std::vector<Candidate>& candidates, const Convolution& convoluti
   }
   for (int rank = 0; rank < kTried; ++rank) {
     candidates.push_back({fmt::format("cublaslt {}", rank),
-                          [=] { return build(Product(convolution, precision), rank); }});
+                          [=] { return Product(convolution, precision, 1).build(rank); }});
   }
+}
+
+std::optional<Routine> batched_product(int64_t count, int64_t rows, int64_t filters, int64_t depth,
+                                       int rank) {
+  if (filters * sizeof(float) % kVectorBytes != 0) return std::nullopt;
+  const auto pixels = [](int64_t number, int64_t channels) {
+    return channels_last_view({DType::f32, {number, channels, 1, 1}}, channels);
+  };
+  const Task task{Conv{},
+                  {Operand{pixels(rows, depth)}, Operand{pixels(filters, depth)}},
+                  {pixels(rows, filters)}};
+  return Product({task}, Precision::f32, static_cast<int32_t>(count)).build(rank);
 }
 
 std::string cublas_version() {

@@ -183,7 +183,8 @@ std::vector<Descriptor> operations(const Convolution& convolution) {
   return all;
 }
 
-bool is_allowed(const Descriptor& engine, Precision precision, bool direct_only) {
+// Only plain sums, with the same result in every run.
+bool is_allowed(const Descriptor& engine, Precision precision) {
   const auto notes =
       engine.get(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE,
                  std::vector<cudnnBackendNumericalNote_t>(CUDNN_NUMERICAL_NOTE_TYPE_COUNT));
@@ -191,7 +192,7 @@ bool is_allowed(const Descriptor& engine, Precision precision, bool direct_only)
     switch (note) {
       case CUDNN_NUMERICAL_NOTE_TENSOR_CORE: return precision == Precision::f32;
       case CUDNN_NUMERICAL_NOTE_WINOGRAD:
-      case CUDNN_NUMERICAL_NOTE_FFT: return direct_only;
+      case CUDNN_NUMERICAL_NOTE_FFT:
       case CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS:
       case CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION:
       case CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC: return true;
@@ -221,8 +222,7 @@ Launch launch_of(const Descriptor& plan) {
 }
 
 // The allowed engine that cuDNN's heuristics put in place `rank`.
-std::optional<Routine> build(const Convolution& convolution, Precision precision, bool direct_only,
-                             int rank) {
+std::optional<Routine> build(const Convolution& convolution, Precision precision, int rank) {
   constexpr size_t kMostConfigurations = 64;
   const auto handle = borrow_handle();
   Descriptor graph(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR);
@@ -240,7 +240,7 @@ std::optional<Routine> build(const Convolution& convolution, Precision precision
     const Descriptor engine =
         configuration.get_parts(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1)
             .at(0);
-    if (!is_allowed(engine, precision, direct_only) || rank-- > 0) continue;
+    if (!is_allowed(engine, precision) || rank-- > 0) continue;
     Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
     plan.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, handle.get())
         .part(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, configuration);
@@ -272,12 +272,12 @@ bool suits_libraries(const Convolution& convolution) {
 }
 
 void add_cudnn(std::vector<Candidate>& candidates, const Convolution& convolution,
-               Precision precision, bool direct_only) {
+               Precision precision) {
   constexpr int kTried = 5;
   if (!suits_libraries(convolution)) return;
   for (int rank = 0; rank < kTried; ++rank) {
-    candidates.push_back({fmt::format("cudnn {}{}", direct_only ? "direct " : "", rank),
-                          [=] { return build(convolution, precision, direct_only, rank); }});
+    candidates.push_back(
+        {fmt::format("cudnn {}", rank), [=] { return build(convolution, precision, rank); }});
   }
 }
 

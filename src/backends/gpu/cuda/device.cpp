@@ -3,6 +3,7 @@
 #include "backends/gpu/cuda/driver.h"
 #include "backends/gpu/cuda/implicit_gemm.h"
 #include "backends/gpu/cuda/libraries.h"
+#include "backends/gpu/cuda/winograd.h"
 #include "backends/module.h"
 #include "core/error.h"
 
@@ -146,8 +147,9 @@ class CudaDevice final : public Device {
                        }});
       }
     }
+    if (precision_ == Precision::f32 && !direct_only_) add_winograd(all, convolution, *this);
     add_cublas(all, convolution, precision_);
-    add_cudnn(all, convolution, precision_, direct_only_);
+    add_cudnn(all, convolution, precision_);
     return all;
   }
 

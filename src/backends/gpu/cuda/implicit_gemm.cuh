@@ -32,10 +32,12 @@ struct Gatherer {
   const void* weights;
   int first_filter;
   int first_slice;
+  int pixels;  // of the tile's rows, those that are real
   Index corner[A_COPIES];
   int top[A_COPIES], left[A_COPIES];
 
   __device__ void aim(Index first_pixel) {
+    pixels = M % BM == 0 ? BM : min(M - first_pixel, (Index)BM);
 #pragma unroll
     for (int i = 0; i < A_COPIES; ++i) {
       const unsigned pixel = min(first_pixel + THREAD / 8 + i * PASS, (Index)M - 1);
@@ -56,7 +58,7 @@ struct Gatherer {
       const int row = THREAD / 8 + i * PASS;
       const bool inside = !PADDED || ((unsigned)(top[i] + down) < H && (unsigned)(left[i] + across) < W);
       if (BM % PASS != 0 && row >= BM) break;
-      copy_chunk<(KW > 1 && CHUNKS < 8)>(stage + place(row, THREAD % 8), x, corner[i] + offset, inside && k < DEPTH);
+      copy_chunk<(KW > 1 && CHUNKS < 8)>(stage + place(row, THREAD % 8), x, corner[i] + offset, inside && row < pixels && k < DEPTH);
     }
   }
 
@@ -67,7 +69,8 @@ struct Gatherer {
     for (int i = 0; i < B_COPIES; ++i) {
       const int row = THREAD / 8 + i * PASS;
       if (BN % PASS != 0 && row >= BN) break;
-      copy_chunk<false>(stage + place(BM + row, THREAD % 8), weights, filter(i) + chunk(step), chunk(step) < DEPTH);
+      copy_chunk<false>(stage + place(BM + row, THREAD % 8), weights, filter(i) + chunk(step),
+                        chunk(step) < DEPTH && (N % BN == 0 || first_filter + row < N));
     }
   }
 
