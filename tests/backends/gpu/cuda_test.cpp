@@ -51,9 +51,12 @@ class Cuda : public ::testing::Test {
 
   void check_graph(const Graph& graph, double tolerance) {
     const std::vector<Tensor> inputs = random_inputs(graph);
-    expect_close(Plan(graph, backend_).run(inputs), reference::evaluate(graph, inputs), tolerance);
+    expect_close(Plan(graph, backend()).run(inputs), reference::evaluate(graph, inputs), tolerance);
   }
 
+  const std::shared_ptr<Backend>& backend() const { return backend_; }
+
+ private:
   std::shared_ptr<Backend> backend_;
 };
 
@@ -97,7 +100,7 @@ TEST_F(Cuda, AnOpWithoutAKernelIsARowOnTheCpu) {
   const ValueId whole = net.op(Cast{DType::i32}, {net.mul(net.input({3, 50}), net.scalar(9))});
   const Graph graph = net.finish({net.relu(net.op(Cast{DType::f32}, {net.mul(whole, whole)}))});
   check_graph(graph, 0);
-  const std::vector<StepInfo> steps = Plan(graph, backend_).steps();
+  const std::vector<StepInfo> steps = Plan(graph, backend()).steps();
   EXPECT_EQ(std::count_if(steps.begin(), steps.end(),
                           [](auto& step) { return step.kernel.name.starts_with("on the CPU"); }),
             2);
@@ -108,7 +111,7 @@ TEST_F(Cuda, SaysWhenItsMemoryRunsOutAndCarriesOn) {
   const ValueId x = net.input({1});
   const ValueId huge = net.relu(net.op(Broadcast{{1 << 19, 1 << 19}}, {x}));
   const Graph graph = net.finish({net.op(Reduce{Reduce::Kind::max, {1}}, {huge})});
-  EXPECT_THAT([&] { Plan(graph, backend_).run(random_inputs(graph)); },
+  EXPECT_THAT([&] { Plan(graph, backend()).run(random_inputs(graph)); },
               fails_with("more of the GPU's memory"));
   Sketch small;
   check_graph(small.finish({small.relu(small.input({5}))}), 0);
@@ -117,7 +120,7 @@ TEST_F(Cuda, SaysWhenItsMemoryRunsOutAndCarriesOn) {
 TEST_F(Cuda, TimeLandsOnTheConvolutionAndRowsAddUp) {
   Sketch net;
   const Graph graph = net.finish({net.relu(net.conv(net.input({8, 256, 56, 56}), 512, 5))});
-  const Plan plan(graph, backend_, {.fuse = false});
+  const Plan plan(graph, backend(), {.fuse = false});
   const std::vector<Tensor> inputs = random_inputs(graph);
   std::vector<Tensor> outputs = plan.run(inputs);
   const std::vector<StepInfo> steps = plan.steps();
@@ -174,10 +177,10 @@ TEST_P(CudaPrecision, BranchingBlocksMatchTheReference) {
 
 TEST_P(CudaPrecision, ThreadsGetTheSameBitsAsOneRun) {
   const Graph graph = blocks(1);
-  const Plan plan(graph, backend_);
-  std::vector<std::jthread> threads;
-  for (uint32_t seed = 0; seed < 4; ++seed) {
-    threads.emplace_back([&, seed] {
+  const Plan plan(graph, backend());
+  std::array<std::jthread, 4> threads;
+  for (uint32_t seed = 0; seed < threads.size(); ++seed) {
+    threads.at(seed) = std::jthread([&, seed] {
       const std::vector<Tensor> inputs = random_inputs(graph, seed);
       const std::vector<Tensor> first = plan.run(inputs);
       for (int run = 0; run < 50; ++run) expect_close(plan.run(inputs), first, 0);

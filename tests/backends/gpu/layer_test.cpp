@@ -65,6 +65,9 @@ class GpuCache : public ::testing::Test {
   GpuCache() { setenv("XDG_CACHE_HOME", folder_.path().c_str(), 1); }
   ~GpuCache() override { unsetenv("XDG_CACHE_HOME"); }
 
+  const std::filesystem::path& folder() const { return folder_.path(); }
+
+ private:
   TemporaryFolder folder_;
 };
 
@@ -73,7 +76,7 @@ TEST_F(GpuCache, ForgetsADamagedEntry) {
   EXPECT_EQ(gpu::read_cache("kernels", "key"), std::nullopt);
   gpu::write_cache("kernels", "key", value);
   EXPECT_EQ(gpu::read_cache("kernels", "key"), value);
-  const auto entry = *std::filesystem::directory_iterator(folder_.path() / "lamina" / "kernels");
+  const auto entry = *std::filesystem::directory_iterator(folder() / "lamina" / "kernels");
   std::filesystem::resize_file(entry, entry.file_size() - 1);
   EXPECT_EQ(gpu::read_cache("kernels", "key"), std::nullopt);
 }

@@ -88,7 +88,8 @@ class Product {
  private:
   template <class T>
   void set(cublasLtMatmulDescAttributes_t name, T value) {
-    check(cublasLtMatmulDescSetAttribute(&operation_, name, &value, sizeof value));
+    check(cublasLtMatmulDescSetAttribute(&operation_, name, static_cast<const void*>(&value),
+                                         sizeof value));
   }
 
   void run(Queue& queue, std::span<const Address> at) {

@@ -43,12 +43,13 @@ class Descriptor {
   template <class T>
   Descriptor& set(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type,
                   const std::vector<T>& values) {
-    check(cudnnBackendSetAttribute(raw(), name, type, std::ssize(values), values.data()));
+    check(cudnnBackendSetAttribute(raw(), name, type, std::ssize(values),
+                                   static_cast<const void*>(values.data())));
     return *this;
   }
   template <class T>
   Descriptor& set(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type, T value) {
-    check(cudnnBackendSetAttribute(raw(), name, type, 1, &value));
+    check(cudnnBackendSetAttribute(raw(), name, type, 1, static_cast<const void*>(&value)));
     return *this;
   }
   Descriptor& numbers(cudnnBackendAttributeName_t name, std::span<const int64_t> values) {
@@ -79,7 +80,8 @@ class Descriptor {
   std::vector<T> get(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type,
                      std::vector<T> room) const {
     int64_t count = 0;
-    check(cudnnBackendGetAttribute(raw(), name, type, std::ssize(room), &count, room.data()));
+    check(cudnnBackendGetAttribute(raw(), name, type, std::ssize(room), &count,
+                                   static_cast<void*>(room.data())));
     room.resize(std::min<size_t>(count, room.size()));
     return room;
   }
