@@ -13,7 +13,7 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS implicit_gemm.cuh
 
 # This part needs no driver, so tests can compile kernels on any machine.
 lamina_library(cuda_kernels GLOBS compiler.cpp implicit_gemm.cpp PUBLIC lamina_gpu CUDA::nvrtc)
-target_include_directories(lamina_cuda_kernels PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_include_directories(lamina_cuda_kernels PRIVATE ${PROJECT_BINARY_DIR}/src)
 
 add_library(lamina_cuda MODULE cublas.cpp cudnn.cpp device.cpp driver.cpp winograd.cpp)
 target_include_directories(lamina_cuda SYSTEM PRIVATE ${CUDNN_INCLUDE_DIR})

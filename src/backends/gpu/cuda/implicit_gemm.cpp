@@ -14,7 +14,7 @@ namespace {
 using Unit = Tiling::Unit;
 
 constexpr std::string_view kKernel =
-#include "implicit_gemm.inc"
+#include "backends/gpu/cuda/implicit_gemm.inc"
     ;
 
 constexpr int64_t kSliceBytes = 128;
