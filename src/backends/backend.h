@@ -49,6 +49,9 @@ struct KernelInfo {
   // How many nominal FLOPs the algorithm gets from one FLOP of the multiply-add units. Its
   // compute ceiling is this times the device's peak.
   double gain = 1;
+  // The scratch is one equal share for each thread. All such kernels get the same area, so that a
+  // thread's share stays in its own cache from one step to the next.
+  bool per_thread_scratch = false;
 };
 
 class Kernel {
@@ -70,6 +73,7 @@ struct Step {
   std::vector<Location> inputs;
   std::vector<Location> outputs;
   size_t scratch_offset = 0;  // in the arena
+  size_t scratch_bytes = 0;   // at least what the kernel asked for
 };
 
 // Every arena buffer and scratch area starts on a multiple of this.

@@ -40,7 +40,8 @@ class HostExecutor final : public Executor {
         static_cast<const HostKernel&>(*step.kernel)
             .run({{step_inputs_.data(), step.inputs.size()},
                   {step_outputs_.data(), step.outputs.size()},
-                  arena_.data() + step.scratch_offset});
+                  arena_.data() + step.scratch_offset,
+                  step.scratch_bytes});
       } catch (const Error& error) {
         fail("layer '{}': {}", step.name, error.what());
       }

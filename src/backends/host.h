@@ -10,6 +10,7 @@ struct Buffers {
   std::span<const std::byte* const> inputs;
   std::span<std::byte* const> outputs;
   std::byte* scratch = nullptr;
+  size_t scratch_bytes = 0;
 
   const float* input(size_t index) const {
     return index < inputs.size() ? reinterpret_cast<const float*>(inputs[index]) : nullptr;

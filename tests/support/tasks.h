@@ -159,7 +159,7 @@ inline TaskResult run_task(Backend& backend, const TaskCase& test) {
     step.outputs.push_back(test.overwritten ? step.inputs[*test.overwritten]
                                             : image.place(view, test.misalignment));
   }
-  const size_t scratch_bytes = step.kernel->info().scratch_bytes;
+  const size_t scratch_bytes = step.scratch_bytes = step.kernel->info().scratch_bytes;
   const size_t scratch = step.scratch_offset = image.reserve(scratch_bytes);
   const std::vector<Location> outputs = step.outputs;
 

@@ -1,4 +1,5 @@
 #include <cmath>
+#include <numbers>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/activation.cpp"
@@ -22,27 +23,53 @@ HWY_INLINE Vec polynomial(Vec x, const std::array<float, Count>& highest_first) 
   return sum;
 }
 
-// x / (1 + e^-gate)
-HWY_INLINE Vec gated(Vec x, Vec gate) { return x / (splat(1) + exponential(hn::Neg(gate))); }
+HWY_INLINE Vec power_of_two(Vec x) {
+#if HWY_TARGET == HWY_AVX3
+  constexpr int kRoundDown = 9;
+  constexpr std::array kFit{0.00186713057F, 0.00901702925F, 0.0557999139F,
+                            0.24016445F,    0.693151312F,   1.0F};
+  return {_mm512_scalef_ps(polynomial(Vec{_mm512_reduce_ps(x.raw, kRoundDown)}, kFit).raw, x.raw)};
+#else
+  return exponential(x * splat(std::numbers::ln2_v<float>));
+#endif
+}
 
-// The complementary error function of x >= 0, by a Chebyshev fit with a relative error of 1.2e-7.
-HWY_INLINE Vec erfc_positive(Vec x) {
-  constexpr std::array kFit{0.17087277F,  -0.82215223F, 1.48851587F, -1.13520398F, 0.27886807F,
-                            -0.18628806F, 0.09678418F,  0.37409196F, 1.00002368F,  -1.26551223F};
-  const Vec t = splat(2) / (splat(2) + x);
-  return t * exponential(hn::NegMulAdd(x, x, polynomial(t, kFit)));
+// x / (1 + e^-gate)
+HWY_INLINE Vec gated(Vec x, Vec gate) {
+  return x / (splat(1) + power_of_two(gate * splat(-std::numbers::log2e_v<float>)));
+}
+
+// The chance that a standard normal value is above x >= 0, to within 1e-7. The polynomial is a
+// minimax fit of its logarithm on 0 to 6, and falls steeply beyond.
+HWY_INLINE Vec normal_tail(Vec x) {
+  constexpr std::array kFit{-2.1509408e-08F,
+                            6.77514335e-07F,
+                            -9.10483422e-06F,
+                            6.61620121e-05F,
+                            -0.00024639829F,
+                            -6.40523993e-05F,
+                            0.00701893949F,
+                            -0.0524858618F,
+                            -0.459207411F,
+                            -1.15110568F,
+                            -1.0F};
+  return power_of_two(polynomial(x, kFit));
 }
 
 HWY_INLINE Vec gelu(Vec x) {
-  const Vec tail = splat(0.5F) * erfc_positive(hn::Abs(x) * splat(0.70710678F));
+  const Vec tail = normal_tail(hn::Abs(x));
   return x * hn::IfThenElse(x < zero(), tail, splat(1) - tail);
 }
 
 HWY_INLINE Vec error_function(Vec x) {
   constexpr std::array kSeries{-1.0F / 1320, 1.0F / 216, -1.0F / 42, 0.1F, -1.0F / 3, 1.0F};
   const Vec near_zero = x * splat(1.12837917F) * polynomial(x * x, kSeries);
-  return hn::IfThenElse(hn::Abs(x) < splat(0.5F), near_zero,
-                        hn::CopySign(splat(1) - erfc_positive(hn::Abs(x)), x));
+  return hn::IfThenElse(
+      hn::Abs(x) < splat(0.5F), near_zero,
+      hn::CopySign(
+          hn::NegMulAdd(splat(2), normal_tail(hn::Abs(x) * splat(std::numbers::sqrt2_v<float>)),
+                        splat(1)),
+          x));
 }
 
 HWY_INLINE Vec exp_minus_one(Vec x) {

@@ -13,11 +13,15 @@
 #include <array>
 #include <cstdint>
 #include <limits>
+#include <utility>
 
 #include "graph/ops/elementwise.h"
 
 // Register tiles are arrays of vectors, which stay in registers only if their loops are unrolled.
 #define LAMINA_UNROLL _Pragma("GCC unroll 32")
+
+// For a lambda that handles vectors, which must not outlive inlining.
+#define LAMINA_INLINE __attribute__((always_inline)) HWY_ATTR
 
 HWY_BEFORE_NAMESPACE();
 namespace lamina::cpu::HWY_NAMESPACE {
@@ -29,6 +33,14 @@ using Vec = hn::Vec<Floats>;
 inline constexpr Floats kFloats;
 inline constexpr int64_t kLanes = hn::MaxLanes(kFloats);
 inline constexpr int kRegisters = HWY_ARCH_X86 && kLanes < 16 ? 16 : 32;
+
+// Calls body(i) for each i below Count. Unlike an unrolled loop, this is flat early enough for the
+// compiler to keep a large array in registers across other loops.
+template <int Count, class Body>
+HWY_INLINE void unroll(const Body& body) {
+  [&]<int... Index>(std::integer_sequence<int, Index...>)
+      LAMINA_INLINE { (body(Index), ...); }(std::make_integer_sequence<int, Count>());
+}
 
 HWY_INLINE Vec zero() { return hn::Zero(kFloats); }
 HWY_INLINE Vec splat(float value) { return hn::Set(kFloats, value); }

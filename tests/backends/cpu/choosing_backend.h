@@ -7,7 +7,7 @@
 namespace lamina::testing {
 
 // The CPU back end with the choice of convolution taken from the planner, so that tests reach every
-// algorithm on any CPU. `choose` gets all that the planner considers, best first.
+// algorithm on any CPU. `choose` gets all that the planner considers.
 class ChoosingBackend final : public Backend {
  public:
   using Choose = std::function<cpu::ConvChoice(const std::vector<cpu::ConvChoice>&)>;
@@ -27,10 +27,10 @@ class ChoosingBackend final : public Backend {
   std::unique_ptr<Kernel> prepare(const Task& task) override {
     if (std::holds_alternative<Copy>(task.op)) return cpu_->prepare(task);
     const bool available = cpu::tile_set(product, 1).max_rows > 0;
-    const cpu::Machine machine{cpu::vector_lanes(), 1 << 20, pool_.threads(),
-                               available ? product : cpu::Product::plain};
-    const auto problem = cpu::merge_groups(cpu::ConvProblem::of(task).value(), machine.lanes);
-    return cpu::make_conv(problem, choose(cpu::rank_choices(problem, machine, false)), pool_);
+    const auto problem = cpu::merge_groups(cpu::ConvProblem::of(task).value(), cpu::vector_lanes());
+    return cpu::make_conv(
+        problem, choose(cpu::candidates(problem, available ? product : cpu::Product::plain)),
+        pool_);
   }
 
  private:

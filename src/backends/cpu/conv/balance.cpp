@@ -56,50 +56,33 @@ HWY_INLINE void for_row_groups(int64_t rows, const Body& body) {
   for (; row < rows; ++row) body.template operator()<1>(row);
 }
 
+// The larger of `peak`, which is not negative, and the magnitude of x.
+HWY_INLINE Vec raise(Vec peak, Vec x) {
+#if HWY_TARGET == HWY_AVX3
+  constexpr int kLargerMagnitude = 0b1011;
+  return {_mm512_range_ps(peak.raw, x.raw, kLargerMagnitude)};
+#else
+  return hn::Max(peak, hn::Abs(x));
+#endif
+}
+
 HWY_FLATTEN RowScale measure_patch(const Patch& patch, int64_t depth, const float* gains) {
+  const Patch local = patch;
   Vec peaks = zero();
   for_vectors(depth, [&](int64_t k, int64_t count) HWY_ATTR {
     Vec high = zero();
-    for (int64_t y = 0; y < patch.rows; ++y) {
-      const float* pixel = patch.data + y * patch.row_step + k;
+    for (int64_t y = 0; y < local.rows; ++y) {
+      const float* pixel = local.data + y * local.row_step + k;
       Vec row = zero();
-      for (int64_t x = 0; x < patch.columns; ++x, pixel += patch.column_step) {
-        row = hn::Max(row, hn::Abs(load(pixel, count)));
+      LAMINA_UNROLL for (int64_t x = 0; x < kMaxPatchColumns; ++x, pixel += local.column_step) {
+        if (x == local.columns) break;
+        row = raise(row, load(pixel, count));
       }
       high = hn::Max(high, row);
     }
-    peaks = hn::Max(peaks, hn::Abs(high * load(gains + k)));
+    peaks = raise(peaks, high * load(gains + k));
   });
   return scale_from(peaks);
-}
-
-HWY_FLATTEN void scale_rows(const float* from, int64_t from_pitch, float* to, int64_t to_pitch,
-                            int64_t rows, int64_t depth, const float* gains, float* scales,
-                            bool* spiky) {
-  for_row_groups(rows, [=]<int Group>(int64_t row) HWY_ATTR {
-    const float* source = from + row * from_pitch;
-    float* out = to + row * to_pitch;
-    std::array<Vec, Group> factors;
-    LAMINA_UNROLL for (int r = 0; r < Group; ++r) factors[r] = zero();
-    for_vectors(depth, [&](int64_t k, int64_t count) HWY_ATTR {
-      const Vec gain = load(gains + k);
-      LAMINA_UNROLL for (int r = 0; r < Group; ++r) {
-        factors[r] = hn::Max(factors[r], hn::Abs(load(source + r * from_pitch + k, count) * gain));
-      }
-    });
-    LAMINA_UNROLL for (int r = 0; r < Group; ++r) {
-      const RowScale scale = scale_from(factors[r]);
-      factors[r] = splat(scale.forward);
-      scales[row + r] = scale.backward;
-      spiky[row + r] = scale.spiky;
-    }
-    for_vectors(depth, [&](int64_t k, int64_t count) HWY_ATTR {
-      const Vec gain = load(gains + k);
-      LAMINA_UNROLL for (int r = 0; r < Group; ++r) {
-        store(load(source + r * from_pitch + k, count) * gain * factors[r], out + r * to_pitch + k);
-      }
-    });
-  });
 }
 
 // All bits are set at the first entry of each pair. The pattern repeats every three vectors.
@@ -109,29 +92,112 @@ alignas(64) constexpr std::array<int32_t, 3 * kMaxLanes> kPairStarts = [] {
   return mask;
 }();
 
-HWY_FLATTEN void row_terms([[maybe_unused]] const float* data, [[maybe_unused]] int64_t pitch,
-                           [[maybe_unused]] int64_t rows, [[maybe_unused]] int64_t depth,
-                           [[maybe_unused]] float* terms) {
+// Sums the products of the pairs in a group of rows, which come a vector at a time.
+template <int Group>
+class PairSums {
+ public:
+  HWY_INLINE explicit PairSums(int64_t depth) : paired_(depth - depth % kMixedPeriod) {
+    LAMINA_UNROLL for (int r = 0; r < Group; ++r) sums_[r] = zero();
+  }
+
+  HWY_INLINE void move_to(int64_t k) {
+    starts_ = hn::BitCast(kFloats, hn::Load(kInts, &kPairStarts[phase_]));
+    if (HWY_UNLIKELY(k + kLanes > paired_)) {
+      starts_ = hn::IfThenElseZero(hn::FirstN(kFloats, std::max<int64_t>(paired_ - k, 0)), starts_);
+    }
+    phase_ = phase_ == 2 * kLanes ? 0 : phase_ + kLanes;
+  }
+
+  HWY_INLINE void add([[maybe_unused]] int row, [[maybe_unused]] Vec x) {
 #if HWY_TARGET != HWY_SCALAR
-  for_row_groups(rows, [=]<int Group>(int64_t row) HWY_ATTR {
-    std::array<Vec, Group> sums;
-    LAMINA_UNROLL for (int r = 0; r < Group; ++r) sums[r] = zero();
-    int64_t phase = 0;
-    for_vectors(depth - depth % kMixedPeriod, [&](int64_t k, int64_t count) HWY_ATTR {
-      const Vec starts = hn::BitCast(kFloats, hn::Load(kInts, &kPairStarts[phase]));
-      phase = phase == 2 * kLanes ? 0 : phase + kLanes;
+    sums_[row] = hn::MulAdd(hn::And(x, starts_), hn::Reverse2(kFloats, x), sums_[row]);
+#endif
+  }
+
+  HWY_INLINE void write(float* terms) const {
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+    if constexpr (Group == 4) {
+      // Only even lanes hold sums, so they can be packed four rows to a block of four lanes.
+      const Vec low = hn::OddEven(hn::DupEven(sums_[1]), sums_[0]);
+      const Vec high = hn::OddEven(hn::DupEven(sums_[3]), sums_[2]);
+      const hn::Repartition<double, Floats> pairs;
+      const auto a = hn::BitCast(pairs, low);
+      const auto b = hn::BitCast(pairs, high);
+      const Vec blocks = hn::BitCast(kFloats, hn::InterleaveLower(pairs, a, b)) +
+                         hn::BitCast(kFloats, hn::InterleaveUpper(pairs, a, b));
+      hn::StoreU(sum_blocks(kFloats, blocks), hn::FixedTag<float, 4>(), terms);
+      return;
+    }
+#endif
+    LAMINA_UNROLL for (int r = 0; r < Group; ++r) terms[r] = sum_of_lanes(sums_[r]);
+  }
+
+ private:
+  template <class Tag>
+  static HWY_INLINE auto sum_blocks(Tag, hn::Vec<Tag> x) {
+    if constexpr (hn::MaxLanes(Tag()) <= 4) {
+      return x;
+    } else {
+      const hn::Half<Tag> half;
+      return sum_blocks(half, hn::LowerHalf(half, x) + UpperHalf(half, x));
+    }
+  }
+
+  int64_t paired_;
+  int64_t phase_ = 0;
+  Vec starts_{};
+  std::array<Vec, Group> sums_{};
+};
+
+HWY_FLATTEN void scale_rows(const float* from, int64_t from_pitch, float* to, int64_t to_pitch,
+                            int64_t rows, int64_t depth, const float* gains, RowFacts& facts,
+                            int64_t first) {
+  for_row_groups(rows, [=, &facts]<int Group>(int64_t row) HWY_ATTR {
+    const float* source = from + row * from_pitch;
+    float* out = to + row * to_pitch;
+    std::array<Vec, Group> factors{};
+    LAMINA_UNROLL for (int r = 0; r < Group; ++r) factors[r] = zero();
+    for_vectors(depth, [&](int64_t k, int64_t count) HWY_ATTR {
+      const Vec gain = load(gains + k);
       LAMINA_UNROLL for (int r = 0; r < Group; ++r) {
-        const Vec x = load(data + (row + r) * pitch + k, count);
-        sums[r] = hn::MulAdd(hn::And(x, starts), hn::Reverse2(kFloats, x), sums[r]);
+        factors[r] = raise(factors[r], load(source + r * from_pitch + k, count) * gain);
       }
     });
-    LAMINA_UNROLL for (int r = 0; r < Group; ++r) terms[row + r] = sum_of_lanes(sums[r]);
+    LAMINA_UNROLL for (int r = 0; r < Group; ++r) {
+      const RowScale scale = scale_from(factors[r]);
+      factors[r] = splat(scale.forward);
+      facts.scales[first + row + r] = scale.backward;
+      facts.spiky[first + row + r] = scale.spiky;
+    }
+    PairSums<Group> sums(depth);
+    for_vectors(depth, [&](int64_t k, int64_t count) HWY_ATTR {
+      const Vec gain = load(gains + k);
+      sums.move_to(k);
+      LAMINA_UNROLL for (int r = 0; r < Group; ++r) {
+        const Vec x = load(source + r * from_pitch + k, count) * gain * factors[r];
+        store(x, out + r * to_pitch + k);
+        sums.add(r, x);
+      }
+    });
+    sums.write(&facts.terms[first + row]);
   });
-#endif
+}
+
+HWY_FLATTEN void row_terms(const float* data, int64_t pitch, int64_t rows, int64_t depth,
+                           RowFacts& facts) {
+  for_row_groups(rows, [=, &facts]<int Group>(int64_t row) HWY_ATTR {
+    PairSums<Group> sums(depth);
+    for_vectors(depth, [&](int64_t k, int64_t count) HWY_ATTR {
+      sums.move_to(k);
+      LAMINA_UNROLL for (int r = 0; r < Group; ++r)
+          sums.add(r, load(data + (row + r) * pitch + k, count));
+    });
+    sums.write(&facts.terms[row]);
+  });
 }
 
 void row_peaks(const float* weights, int64_t width, int64_t depth, float* peaks) {
-  std::array<Vec, kMaxTileVectors> factors;
+  std::array<Vec, kMaxTileVectors> factors{};
   factors.fill(zero());
   const int64_t vectors = width / kLanes;
   for (int64_t k = 0; k < depth; ++k) {

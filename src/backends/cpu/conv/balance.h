@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 // The mixed product adds activations to weights, so it loses as many digits as their sizes differ.
@@ -16,6 +17,16 @@
 namespace lamina::cpu {
 
 inline constexpr float kWeightSize = 0.25F;
+
+inline constexpr int64_t kMaxBlockRows = 512;
+inline constexpr int64_t kMaxPatchColumns = 12;
+
+// What the mixed product needs to know of each row in a block.
+struct RowFacts {
+  std::array<float, kMaxBlockRows> terms;   // the sum of the products of its pairs
+  std::array<float, kMaxBlockRows> scales;  // undoes its scaling
+  std::array<bool, kMaxBlockRows> spiky;
+};
 
 // Pixels of a picture that share one scale: rows x columns runs of channels.
 struct Patch {
@@ -36,12 +47,14 @@ struct BalanceRoutines {
   // `gains` may be read up to the end of its last vector.
   RowScale (*measure_patch)(const Patch& patch, int64_t depth, const float* gains);
 
-  // Writes scaled rows, in whole vectors, to `to`, which may be `from`.
+  // Writes scaled rows, in whole vectors, to `to`, which may be `from`. Their facts start at
+  // `first`.
   void (*scale_rows)(const float* from, int64_t from_pitch, float* to, int64_t to_pitch,
-                     int64_t rows, int64_t depth, const float* gains, float* scales, bool* spiky);
+                     int64_t rows, int64_t depth, const float* gains, RowFacts& facts,
+                     int64_t first);
 
-  // Sums the products of each row's pairs.
-  void (*row_terms)(const float* data, int64_t pitch, int64_t rows, int64_t depth, float* terms);
+  // Finds the terms of rows that are scaled already.
+  void (*row_terms)(const float* data, int64_t pitch, int64_t rows, int64_t depth, RowFacts& facts);
 
   // Raises peaks[k] to the largest weight in row k, each taken relative to its column's largest.
   void (*row_peaks)(const float* weights, int64_t width, int64_t depth, float* peaks);

@@ -3,17 +3,14 @@
 #include "backends/cpu/conv/depthwise.h"
 #include "backends/cpu/conv/gemm_conv.h"
 #include "backends/cpu/conv/probe.h"
-#include "backends/cpu/conv/staging.h"
 #include "backends/cpu/topology.h"
 
 namespace lamina::cpu {
 
 std::unique_ptr<PackedKernel> make_conv(const ConvProblem& problem, const ConvChoice& choice,
                                         ThreadPool& pool) {
-  const auto make = choice.is_winograd() ? make_winograd : make_direct;
-  if (!needs_staging(problem, choice)) return make(problem, choice, pool);
-  return make_staged(problem, choice.phases, pool,
-                     make(staged_problem(problem, choice.phases), choice, pool));
+  const GemmConv::Setup setup(problem, choice, pool);
+  return choice.is_winograd() ? make_winograd(setup) : make_direct(setup);
 }
 
 std::unique_ptr<HostKernel> make_conv(const Task& task, Context& context) {
@@ -23,8 +20,7 @@ std::unique_ptr<HostKernel> make_conv(const Task& task, Context& context) {
   const Machine machine{vector_lanes(), static_cast<int64_t>(caches().l2_bytes),
                         context.pool.threads(), fastest_product()};
   const ConvProblem problem = merge_groups(*original, machine.lanes);
-  return make_conv(problem, rank_choices(problem, machine, context.direct_only).front(),
-                   context.pool);
+  return make_conv(problem, choose(problem, machine, context.direct_only), context.pool);
 }
 
 }  // namespace lamina::cpu

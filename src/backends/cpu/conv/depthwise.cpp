@@ -15,38 +15,50 @@ namespace {
 // Neighbouring outputs that are summed together, sharing their weights and most of their inputs.
 constexpr int kRun = 7;
 
-// The inputs of a run of outputs.
-struct Source {
-  const float* data;  // the first row that is not padding, at the first column, which may be
-  int64_t row_step;
-  int64_t column_step;
-  int64_t rows;
-  uint32_t real;  // a bit for each column that is not padding
+// Where a run of outputs is on its line, and which of its input columns are not padding.
+struct Run {
+  int64_t first;
+  int64_t count;
+  int64_t left;   // the first input column
+  uint32_t real;  // a bit for each
 };
 
-using Sums = std::array<Vec, kRun>;
+// The rows of the window that are not padding, for one line of outputs.
+struct Rows {
+  const float* data;
+  int64_t step;
+  int64_t count;
+  const float* weights;
+  int64_t weights_step;
+};
 
-// Adds `Taps` columns of the window. Output x reads columns from x Stride on.
-template <int Taps, int Stride, bool Whole>
-HWY_INLINE void add_taps(const Source& source, int64_t channel, int64_t count, const float* weights,
-                         int64_t weights_step, Sums& sums) {
-  const float* row = source.data + channel;
-  for (int64_t y = 0; y < source.rows; ++y, row += source.row_step, weights += weights_step) {
-    std::array<Vec, Taps> taps;
-    LAMINA_UNROLL for (int k = 0; k < Taps; ++k) taps[k] = load(weights + k * kLanes);
-    const float* pixel = row;
-    LAMINA_UNROLL for (int column = 0; column < (kRun - 1) * Stride + Taps; ++column) {
-      if (Whole || (source.real >> column & 1) != 0) {
-        const Vec value = Whole ? load(pixel) : load(pixel, count);
-        LAMINA_UNROLL for (int x = 0; x < kRun; ++x) {
+// The sums of one run, for one vector of channels.
+class Sums {
+ public:
+  // Adds `Taps` columns of the window. Output x reads the columns from x Stride on.
+  template <int Taps, int Stride, class Read>
+  HWY_INLINE void add(Rows rows, int64_t column_step, const Read& read) {
+    for (; rows.count > 0;
+         --rows.count, rows.data += rows.step, rows.weights += rows.weights_step) {
+      std::array<Vec, Taps> taps{};
+      unroll<Taps>([&](int k) LAMINA_INLINE { taps[k] = load(rows.weights + k * kLanes); });
+      const float* pixel = rows.data;
+      unroll<(kRun - 1) * Stride + Taps>([&](int column) LAMINA_INLINE {
+        const Vec value = read(pixel, column);
+        pixel += column_step;
+        unroll<kRun>([&](int x) LAMINA_INLINE {
           const int k = column - x * Stride;
-          if (k >= 0 && k < Taps) sums[x] = hn::MulAdd(value, taps[k], sums[x]);
-        }
-      }
-      pixel += source.column_step;
+          if (k >= 0 && k < Taps) sums_[x] = hn::MulAdd(value, taps[k], sums_[x]);
+        });
+      });
     }
   }
-}
+
+  HWY_INLINE Vec operator[](int x) const { return sums_[x]; }
+
+ private:
+  std::array<Vec, kRun> sums_{};
+};
 
 // Taps = 1 serves any window, one column of it at a time.
 template <int Taps, int Stride>
@@ -62,6 +74,7 @@ class DepthwiseConv final : public PackedKernel {
   void pack(std::shared_ptr<float> storage) override {
     weights_ = std::move(storage);
     epilogue_.load_bias(problem_);
+    plan_runs();
     const int64_t taps = problem_.window.taps();
     std::vector<float> filters(problem_.channels * taps);
     problem_.read_filters(0, problem_.channels, filters.data());
@@ -87,24 +100,38 @@ class DepthwiseConv final : public PackedKernel {
 
  private:
   static constexpr int kColumns = (kRun - 1) * Stride + Taps;
+  // The columns of a full run that the usual padding does not reach, and so need no test.
+  static constexpr uint32_t kInner = (1U << (kColumns - Taps / 2)) - (1U << (Taps / 2));
 
   int64_t strip_floats() const { return problem_.window.taps() * kLanes; }
 
-  // The inputs of the run whose first window column is `x`, for `count` outputs.
-  HWY_INLINE Source source_at(Source source, int64_t x, int64_t step, int64_t count) const {
-    const int64_t width = problem_.input_size[1];
-    source.data += x * problem_.input_pitch;
-    source.column_step = step * problem_.input_pitch;
-    for (int64_t column = 0; column < (count - 1) * Stride + Taps; ++column, x += step) {
-      source.real |= static_cast<uint32_t>(x >= 0 && x < width) << column;
+  // With stride 1, a dilated window is a plain one on each grid of pixels that far apart.
+  int64_t spread() const { return Taps == 1 ? 1 : problem_.window.dilations[1]; }
+  int64_t column_step() const { return Taps == 1 ? problem_.window.strides[1] : spread(); }
+  int64_t passes() const { return problem_.window.kernel[1] / Taps; }
+
+  // Lists the runs of a line, each once for every pass that it takes over the window.
+  void plan_runs() {
+    const Window& window = problem_.window;
+    const int64_t outputs = problem_.output_size[1];
+    for (int64_t base = 0; base < outputs; base += kRun * spread()) {
+      for (int64_t x = base; x < std::min(outputs, base + spread()); ++x) {
+        for (int64_t pass = 0; pass < passes(); ++pass) {
+          Run run{x, std::min<int64_t>(kRun, ceil_div(outputs - x, spread())),
+                  x * window.strides[1] - window.pad_begin[1] + pass * window.dilations[1], 0};
+          for (int64_t column = 0; column < (run.count - 1) * Stride + Taps; ++column) {
+            const int64_t cell = run.left + column * column_step();
+            run.real |= static_cast<uint32_t>(cell >= 0 && cell < problem_.input_size[1]) << column;
+          }
+          runs_.push_back(run);
+        }
+      }
     }
-    return source;
   }
 
-  HWY_FLATTEN void run_line(const Buffers& buffers, int64_t line, Range strips) const {
+  Rows rows_of(const float* input, int64_t line) const {
     const Window& window = problem_.window;
     const auto [height, width] = problem_.input_size;
-    const int64_t outputs = problem_.output_size[1];
     const int64_t top = line % problem_.output_size[0] * window.strides[0] - window.pad_begin[0];
     const auto taps_before = [&](int64_t y) {
       return std::min(window.kernel[0],
@@ -112,50 +139,54 @@ class DepthwiseConv final : public PackedKernel {
     };
     const Range taps{taps_before(0), taps_before(height)};
     const int64_t row_floats = width * problem_.input_pitch;
-    const int64_t first_row =
+    const int64_t first =
         line / problem_.output_size[0] * height + top + taps.begin * window.dilations[0];
-    const Source rows{buffers.input(kData) + first_row * row_floats,
-                      window.dilations[0] * row_floats, 0, taps.size(), 0};
     const int64_t weights_step = window.kernel[1] * kLanes;
-    // With stride 1, a dilated window is a plain one on each grid of pixels that far apart.
-    const int64_t spread = Taps == 1 ? 1 : window.dilations[1];
-    for (int64_t base = 0; base < outputs; base += kRun * spread) {
-      for (int64_t x = base; x < std::min(outputs, base + spread); ++x) {
-        const int64_t count = std::min<int64_t>(kRun, ceil_div(outputs - x, spread));
-        const int64_t left = x * window.strides[1] - window.pad_begin[1];
-        const Source source = source_at(rows, left, spread, count);
-        const bool whole = source.real == (1U << kColumns) - 1;
-        for (int64_t strip = strips.begin; strip < strips.end; ++strip) {
-          const float* weights =
-              weights_.get() + strip * strip_floats() + taps.begin * weights_step;
-          const int64_t channel = strip * kLanes;
-          const int64_t lanes = problem_.channels - channel;
-          Sums sums;
-          LAMINA_UNROLL for (int i = 0; i < kRun; ++i) sums[i] = zero();
-          if constexpr (Taps == 1) {
-            for (int64_t k = 0; k < window.kernel[1]; ++k) {
-              add_taps<1, 1, false>(
-                  source_at(rows, left + k * window.dilations[1], window.strides[1], count),
-                  channel, lanes, weights + k * kLanes, weights_step, sums);
-            }
-          } else if (lanes < kLanes) {
-            add_taps<Taps, Stride, false>(source, channel, lanes, weights, weights_step, sums);
-          } else if (whole) {
-            add_taps<Taps, Stride, true>(source, channel, kLanes, weights, weights_step, sums);
-          } else {
-            add_taps<Taps, Stride, false>(source, channel, kLanes, weights, weights_step, sums);
-          }
-          finish<kRun>(epilogue_.target(buffers, strip), count, line * outputs + x, spread,
-                       [&](int i, Vec bias) HWY_ATTR { return sums[i] + bias; });
+    return {input + first * row_floats, window.dilations[0] * row_floats, taps.size(),
+            weights_.get() + taps.begin * weights_step, weights_step};
+  }
+
+  HWY_INLINE void add_pass(Rows rows, const Run& run, int64_t lanes, Sums& sums) const {
+    const int64_t step = column_step() * problem_.input_pitch;
+    const uint32_t real = run.real;
+    rows.data += run.left * problem_.input_pitch;
+    if ((real & kInner) == kInner && lanes >= kLanes) {
+      sums.add<Taps, Stride>(rows, step, [&](const float* pixel, int column) LAMINA_INLINE {
+        return ((kInner | real) >> column & 1) != 0 ? HWY_NAMESPACE::load(pixel) : zero();
+      });
+      return;
+    }
+    sums.add<Taps, Stride>(rows, step, [&](const float* pixel, int column) LAMINA_INLINE {
+      return HWY_LIKELY((real >> column & 1) != 0) ? HWY_NAMESPACE::load(pixel, lanes) : zero();
+    });
+  }
+
+  void run_line(const Buffers& buffers, int64_t line, Range strips) const {
+    const Rows line_rows = rows_of(buffers.input(kData), line);
+    const int64_t pixel = line * problem_.output_size[1];
+    const int64_t count = Taps == 1 ? passes() : 1;
+    for (const Run* run = runs_.data(); run != runs_.data() + runs_.size(); run += count) {
+      Target target = epilogue_.target(buffers, strips.begin);
+      for (int64_t strip = strips.begin; strip < strips.end; ++strip, target.advance(kLanes)) {
+        target.count = problem_.channels - strip * kLanes;
+        Rows rows = line_rows;
+        rows.data += strip * kLanes;
+        rows.weights += strip * strip_floats();
+        Sums sums;
+        for (int64_t pass = 0; pass < count; ++pass, rows.weights += kLanes) {
+          add_pass(rows, run[pass], target.count, sums);
         }
+        finish<kRun>(target, run->count, pixel + run->first, spread(),
+                     [&](int x, Vec bias) LAMINA_INLINE { return sums[x] + bias; });
       }
     }
-    epilogue_.activate(buffers, strips, line * outputs, outputs);
+    epilogue_.activate(buffers, strips, pixel, problem_.output_size[1]);
   }
 
   ConvProblem problem_;
   Epilogue epilogue_;
   ThreadPool& pool_;
+  std::vector<Run> runs_;
   std::shared_ptr<float> weights_;  // [strip, tap, lane]
 };
 

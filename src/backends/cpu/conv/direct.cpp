@@ -75,91 +75,78 @@ HWY_EXPORT(gatherer);
 
 class DirectConv final : public GemmConv {
  public:
-  DirectConv(const ConvProblem& problem, const ConvChoice& choice, ThreadPool& pool)
-      : GemmConv(problem, choice, pool, problem.pixels(), 1, problem.filter_size()),
-        pitch_(Gemm::padded_pitch(gemm_.chunk(0).size() + kMaxLanes)) {}
+  explicit DirectConv(const Setup& setup)
+      : GemmConv(setup, setup.problem.output_size, {{{0, setup.problem.filter_size()}}}),
+        pitch_(padded_pitch(weights_.slabs().front().depth.size() + kMaxLanes)) {}
 
   KernelInfo info() const override {
     return describe(problem_.window.taps() == 1 ? "gemm" : "direct", problem_.multiply_adds());
   }
 
   void pack(std::shared_ptr<float> storage) override {
-    const auto row_of = [taps = problem_.window.taps(), channels = problem_.group_channels()](
-                            int64_t entry) { return entry % taps * channels + entry / taps; };
-    const auto arrange = [&](const float* filters, int64_t width, const Gemm::RowFinder& row) {
-      for (int64_t entry = 0; entry < problem_.filter_size(); ++entry) {
-        std::copy_n(filters + entry * width, width, row(0, row_of(entry)));
-      }
-    };
-    gemm_.pack(problem_, std::move(storage), pool_, arrange, row_of, [](int64_t) { return 1.0F; });
+    const int64_t taps = problem_.window.taps();
+    const int64_t channels = problem_.group_channels();
+    epilogue_.load_bias(problem_);
+    weights_.pack(
+        problem_, std::move(storage), pool_,
+        [&](const float* filters, int64_t width, int64_t k, float* row) {
+          const int64_t entry = taps == 1 ? k : k % channels * taps + k / channels;
+          std::copy_n(filters + entry * width, width, row);
+        },
+        [&](int64_t entry) { return entry % taps * channels + entry / taps; });
   }
 
  private:
-  bool reads_in_place() const { return problem_.is_pointwise() && !gemm_.is_mixed(); }
+  bool reads_in_place() const { return problem_.is_pointwise() && !weights_.is_mixed(); }
   int64_t scratch_floats() const override { return reads_in_place() ? 0 : block_rows() * pitch_; }
 
-  // Fills in the block's rows, a few at a time so that they stay in the first-level cache.
-  void prepare_rows(const float* input, const Job& job, int64_t group, RowFacts& facts,
-                    Block& block) const {
-    const Range depth = gemm_.chunk(block.chunk);
-    const int64_t input_pitch = problem_.input_pitch;
-    input += group * problem_.group_channels();
-    const float* pixels = input + job.rows.begin * input_pitch + depth.begin;
-    block.data = reads_in_place() ? pixels : job.scratch;
-    block.pitch = reads_in_place() ? input_pitch : pitch_;
-    if (!gemm_.is_mixed()) {
-      if (!reads_in_place()) gather_(problem_, input, job.rows, depth, job.scratch, pitch_);
-      return;
-    }
+  // Makes the scaled rows in the scratch, a few at a time so that they stay in the nearest cache.
+  void balance_rows(const float* input, const Job& job, Range depth, const float* gains,
+                    Gemm& gemm) const {
     const int64_t step = round_up(ceil_div(4096, depth.size()), 4);
-    for (int64_t row = 0; row < block.rows; row += step) {
-      const int64_t count = std::min(step, block.rows - row);
+    for (int64_t row = 0; row < job.rows.size(); row += step) {
+      const Range pixels{job.rows.begin + row, std::min(job.rows.end, job.rows.begin + row + step)};
       float* to = job.scratch + row * pitch_;
-      const bool pointwise = problem_.is_pointwise();
-      if (!pointwise) {
-        gather_(problem_, input, {job.rows.begin + row, job.rows.begin + row + count}, depth, to,
-                pitch_);
+      const float* from = to;
+      int64_t from_pitch = pitch_;
+      if (problem_.is_pointwise()) {
+        from_pitch = problem_.input_pitch;
+        from = input + pixels.begin * from_pitch + depth.begin;
+      } else {
+        gather_(problem_, input, pixels, depth, to, pitch_);
       }
-      gemm_.balance().scale_rows(pointwise ? pixels + row * input_pitch : to,
-                                 pointwise ? input_pitch : pitch_, to, pitch_, count, depth.size(),
-                                 gemm_.gains(group) + depth.begin, &facts.scales[row],
-                                 &facts.spiky[row]);
-      gemm_.balance().row_terms(to, pitch_, count, depth.size(), &facts.terms[row]);
+      balance_.scale_rows(from, from_pitch, to, pitch_, pixels.size(), depth.size(),
+                          gains + depth.begin, gemm.facts(), row);
     }
-    block.facts = &facts;
-    block.any_spiky = facts.any_spiky({0, block.rows});
   }
 
-  void run_job(const Buffers& buffers, const Job& job) const override {
-    const float* input = buffers.input(kData);
-    const int64_t chunks = gemm_.chunks();
-    Region upcoming;
-    if (problem_.is_pointwise() && problem_.input_pitch < 2 * problem_.channels) {
-      upcoming = {input + job.next_rows.begin * problem_.input_pitch,
-                  job.next_rows.size() * problem_.input_pitch * int64_t{sizeof(float)}};
-    }
-    RowFacts facts;
-    Block block{.rows = job.rows.size(),
-                .pixel = job.rows.begin,
-                .upcoming = &upcoming,
-                .panels_left = job.panels.size() * chunks};
-    for (int64_t first = job.panels.begin; first < job.panels.end; first = block.panels.end) {
-      block.panels = gemm_.group_run(first, job.panels.end);
-      for (block.chunk = 0; block.chunk < chunks; ++block.chunk) {
-        const bool last = block.chunk + 1 == chunks;
-        prepare_rows(input, job, gemm_.panels()[first].group, facts, block);
-        block.next_panel = !last ? gemm_.panel_data(0, block.chunk + 1, first)
-                           : block.panels.end < job.panels.end
-                               ? gemm_.panel_data(0, 0, block.panels.end)
-                               : weights_after(job);
-        gemm_.multiply(block, [&](int64_t strip) {
-          return gemm_.epilogue().target(buffers, strip, block.chunk == 0, last);
-        });
-        block.panels_left -= block.panels.size();
+  void run_group(const Buffers& buffers, const Job& job, Range panels, Gemm& gemm) const {
+    const int64_t group = weights_.panels()[panels.begin].group;
+    const float* input = job.input + group * problem_.group_channels();
+    for (const PackedWeights::Slab& slab : weights_.slabs()) {
+      const float* rows = job.scratch;
+      if (reads_in_place()) {
+        rows = input + job.rows.begin * problem_.input_pitch + slab.depth.begin;
+      } else if (weights_.is_mixed()) {
+        balance_rows(input, job, slab.depth, weights_.gains(group), gemm);
+      } else {
+        gather_(problem_, input, job.rows, slab.depth, job.scratch, pitch_);
       }
+      const float* after = !slab.last ? weights_.data((&slab)[1], panels.begin)
+                           : panels.end < job.panels.end
+                               ? weights_.data(weights_.slabs()[0], panels.end)
+                               : job.weights_after;
+      gemm.multiply({rows, reads_in_place() ? problem_.input_pitch : pitch_, slab, panels, after},
+                    epilogue_, buffers, job.rows.begin);
     }
-    gemm_.epilogue().activate(buffers, gemm_.strips_of(job.panels), job.rows.begin,
-                              job.rows.size());
+  }
+
+  void run_job(const Buffers& buffers, const Job& job, Gemm& gemm) const override {
+    for (Range run{0, job.panels.begin}; run.end < job.panels.end;) {
+      run = weights_.group_run(run.end, job.panels.end);
+      run_group(buffers, job, run, gemm);
+    }
+    epilogue_.activate(buffers, weights_.strips_of(job.panels), job.rows.begin, job.rows.size());
   }
 
   int64_t pitch_;
@@ -168,9 +155,8 @@ class DirectConv final : public GemmConv {
 
 }  // namespace
 
-std::unique_ptr<PackedKernel> make_direct(const ConvProblem& problem, const ConvChoice& choice,
-                                          ThreadPool& pool) {
-  return std::make_unique<DirectConv>(problem, choice, pool);
+std::unique_ptr<PackedKernel> make_direct(const GemmConv::Setup& setup) {
+  return std::make_unique<DirectConv>(setup);
 }
 
 }  // namespace lamina::cpu

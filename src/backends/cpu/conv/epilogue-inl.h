@@ -12,9 +12,18 @@
 HWY_BEFORE_NAMESPACE();
 namespace lamina::cpu::HWY_NAMESPACE {
 
-// The out-of-line rest of `finish`, for a strip that does not fill its vector.
-void finish_partial(const Target& target, const float* sums, int64_t count, int64_t pixel,
-                    int64_t step);
+// The rest of `finish`, for a strip that does not fill its vector. It is inline because a call
+// would make the compiler keep the caller's sums in memory.
+HWY_INLINE void finish_partial(const Target& target, const float* sums, int64_t count,
+                               int64_t pixel, int64_t step) {
+  for (int64_t i = 0; i < count; ++i, pixel += step) {
+    Vec sum = load(sums + i * kLanes);
+    if (target.addend != nullptr)
+      sum += load(target.addend + pixel * target.addend_pitch, target.count);
+    store(clamp(sum, splat(target.low), splat(target.high)), target.out + pixel * target.pitch,
+          target.count);
+  }
+}
 
 // Sends `count` (at most Most) vectors to pixels `step` apart. value(i, bias) gives the i-th with
 // the bias added, so that the caller's scaling shares an instruction with it.
@@ -24,7 +33,7 @@ HWY_INLINE void finish(const Target& target, int64_t count, int64_t pixel, int64
   const Vec bias = load(target.bias);
   if (HWY_UNLIKELY(target.count < kLanes)) {
     std::array<float, Most * kLanes> sums;
-    LAMINA_UNROLL for (int i = 0; i < Most; ++i) store(value(i, bias), &sums[i * kLanes]);
+    unroll<Most>([&](int i) LAMINA_INLINE { store(value(i, bias), &sums[i * kLanes]); });
     finish_partial(target, sums.data(), count, pixel, step);
     return;
   }
@@ -33,17 +42,16 @@ HWY_INLINE void finish(const Target& target, int64_t count, int64_t pixel, int64
   float* out = target.out + pixel * target.pitch;
   const int64_t out_step = step * target.pitch;
   if (target.addend == nullptr) {
-    LAMINA_UNROLL for (int i = 0; i < Most; ++i, out += out_step) {
-      if (i == count) break;
-      store(clamp(value(i, bias), low, high), out);
-    }
+    unroll<Most>([&](int i) LAMINA_INLINE {
+      if (i < count) store(clamp(value(i, bias), low, high), out + i * out_step);
+    });
   } else {
     const float* addend = target.addend + pixel * target.addend_pitch;
     const int64_t addend_step = step * target.addend_pitch;
-    LAMINA_UNROLL for (int i = 0; i < Most; ++i, out += out_step, addend += addend_step) {
-      if (i == count) break;
-      store(clamp(value(i, bias) + load(addend), low, high), out);
-    }
+    unroll<Most>([&](int i) LAMINA_INLINE {
+      if (i >= count) return;
+      store(clamp(value(i, bias) + load(addend + i * addend_step), low, high), out + i * out_step);
+    });
   }
 }
 

@@ -6,20 +6,10 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/conv/epilogue.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/conv/epilogue-inl.h"
+#include "backends/cpu/simd-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lamina::cpu::HWY_NAMESPACE {
-
-void finish_partial(const Target& target, const float* sums, int64_t count, int64_t pixel,
-                    int64_t step) {
-  const auto [out, pitch, addend, addend_pitch, bias, lanes, low, high] = target;
-  for (int64_t i = 0; i < count; ++i, pixel += step) {
-    Vec sum = load(sums + i * kLanes);
-    if (addend != nullptr) sum += load(addend + pixel * addend_pitch, lanes);
-    store(clamp(sum, splat(low), splat(high)), out + pixel * pitch, lanes);
-  }
-}
 
 namespace {
 int64_t lanes() { return kLanes; }
@@ -62,10 +52,10 @@ Epilogue::Epilogue(const ConvProblem& problem, int64_t groups)
   }
 }
 
-int64_t Epilogue::count_strips(const ConvProblem& problem, int64_t groups) {
+int64_t Epilogue::count_strips(const ConvProblem& problem, int64_t lanes) {
   int64_t count = 0;
   for (const ConvProblem::Part& part : problem.parts) {
-    count += groups * ceil_div(part.channels / groups, vector_lanes());
+    count += problem.groups * ceil_div(part.channels / problem.groups, lanes);
   }
   return count;
 }
@@ -75,17 +65,37 @@ void Epilogue::load_bias(const ConvProblem& problem) {
   if (problem.bias) problem.bias->read(0, std::span(bias_).first(zeros_));
 }
 
+Range Epilogue::channels_of(int64_t part, Range strips) const {
+  const Strip& first = strips_[strips.begin];
+  const Strip& last = strips_[strips.end - 1];
+  return {part == first.part ? first.channel : 0,
+          part == last.part ? last.channel + last.count : parts_[part].channels};
+}
+
 void Epilogue::activate(const Buffers& buffers, Range strips, int64_t pixel, int64_t count,
                         int64_t step) const {
   if (only_clamps_) return;
-  const Strip& first = strips_[strips.begin];
-  const Strip& last = strips_[strips.end - 1];
-  for (int64_t index = first.part; index <= last.part; ++index) {
-    const ConvProblem::Part& part = parts_[index];
-    const int64_t begin = index == first.part ? first.channel : 0;
-    const int64_t end = index == last.part ? last.channel + last.count : part.channels;
-    float* out = buffers.output(index) + pixel * part.pitch + begin;
-    activate_(part.activation, out, step * part.pitch, out, step * part.pitch, count, end - begin);
+  for (int64_t part = strips_[strips.begin].part; part <= strips_[strips.end - 1].part; ++part) {
+    const Range channels = channels_of(part, strips);
+    const int64_t pitch = parts_[part].pitch;
+    float* out = buffers.output(part) + pixel * pitch + channels.begin;
+    activate_(parts_[part].activation, out, step * pitch, out, step * pitch, count,
+              channels.size());
+  }
+}
+
+void Epilogue::look_ahead(const Buffers& buffers, Range strips, Range pixels,
+                          Lookahead& lookahead) const {
+  for (int64_t part = strips_[strips.begin].part; part <= strips_[strips.end - 1].part; ++part) {
+    const Range channels = channels_of(part, strips);
+    const auto add = [&](const float* data, int64_t pitch) {
+      lookahead.add(data + pixels.begin * pitch + channels.begin, pitch, pixels.size(),
+                    channels.size());
+    };
+    add(buffers.output(part), parts_[part].pitch);
+    if (residual_pitch_ > 0 && buffers.input(kResidual) != buffers.output(part)) {
+      add(buffers.input(kResidual), residual_pitch_);
+    }
   }
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backends/cpu/context.h"
+#include "backends/cpu/conv/lookahead.h"
 #include "backends/cpu/conv/problem.h"
 
 namespace lamina::cpu {
@@ -16,6 +17,13 @@ struct Target {
   int64_t count;  // lanes that are real channels
   float low;
   float high;
+
+  // Moves on by some channels of the same output.
+  void advance(int64_t channels) {
+    out += channels;
+    bias += channels;
+    if (addend != nullptr) addend += channels;
+  }
 };
 
 struct Range {
@@ -45,13 +53,13 @@ class Epilogue {
   Epilogue(const ConvProblem& problem, int64_t groups);
 
   // How many strips there would be.
-  static int64_t count_strips(const ConvProblem& problem, int64_t groups);
+  static int64_t count_strips(const ConvProblem& problem, int64_t lanes);
 
   void load_bias(const ConvProblem& problem);
 
   const std::vector<Strip>& strips() const { return strips_; }
 
-  // A long sum comes in several chunks. Each adds to the last one's output, and the last clamps.
+  // A long sum comes in several slabs. Each adds to the last one's output, and the last clamps.
   Target target(const Buffers& buffers, int64_t index, bool first = true, bool last = true) const {
     const Strip& strip = strips_[index];
     float* out = buffers.output(strip.part) + strip.channel;
@@ -71,8 +79,15 @@ class Epilogue {
   // Applies the activations that are more than a clamp, to `count` pixels `step` apart.
   void activate(const Buffers& buffers, Range strips, int64_t pixel, int64_t count,
                 int64_t step = 1) const;
+  bool only_clamps() const { return only_clamps_; }
+
+  // Adds the memory that these strips of these pixels will touch.
+  void look_ahead(const Buffers& buffers, Range strips, Range pixels, Lookahead& lookahead) const;
 
  private:
+  // The channels of a part that lie in these strips.
+  Range channels_of(int64_t part, Range strips) const;
+
   static constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
   std::vector<ConvProblem::Part> parts_;

@@ -2,50 +2,84 @@
 
 #include "backends/cpu/conv/choice.h"
 #include "backends/cpu/conv/gemm.h"
+#include "backends/cpu/conv/staging.h"
+#include "backends/cpu/topology.h"
 
 namespace lamina::cpu {
 
 // What the direct and Winograd kernels share: the packed weights, and a grid of jobs that each take
-// some rows (pixels or tiles) through some panels in a worker's own scratch.
+// a block of rows through some panels in a worker's own scratch. A row is a pixel or a tile.
 class GemmConv : public PackedKernel {
  public:
+  // A problem as the algorithm sees it, which is after staging if it has that.
+  struct Setup {
+    Setup(const ConvProblem& original, const ConvChoice& chosen, ThreadPool& threads);
+
+    std::optional<Staging> staging;
+    ConvProblem problem;
+    double nominal_multiply_adds;
+    ConvChoice choice;
+    ThreadPool& pool;
+  };
+
   void run(const Buffers& buffers) const final;
 
  protected:
   struct Job {
+    const float* input;
     Range rows;
     Range panels;
-    Range next_rows;  // of the job that this worker will most likely do next; may be empty
     float* scratch;
+    const float* weights_after;  // the first that this worker needs next
   };
 
-  GemmConv(ConvProblem problem, const ConvChoice& choice, ThreadPool& pool, int64_t rows,
-           int64_t matrices, int64_t depth);
+  // `grid` is the rows down and across one image.
+  GemmConv(const Setup& setup, Pair grid, std::vector<PackedWeights::Matrix> matrices);
 
-  virtual void run_job(const Buffers& buffers, const Job& job) const = 0;
+  virtual void run_job(const Buffers& buffers, const Job& job, Gemm& gemm) const = 0;
   virtual int64_t scratch_floats() const = 0;  // of one worker
 
   // `multiply_adds` are those that the algorithm does, before the mixed product.
   KernelInfo describe(const std::string& algorithm, double multiply_adds) const;
 
-  int64_t block_rows() const { return ceil_div(rows_, row_blocks_); }
-  Range part_panels(int64_t part) const {
-    return Range{0, std::ssize(gemm_.panels())}.piece(part, column_parts_);
-  }
-  // The weights to fetch at the end of a job: its own first, or the next layer's.
-  const float* weights_after(const Job& job) const;
+  int64_t rows() const { return problem_.batch * grid_[0] * grid_[1]; }
+  int64_t block_rows() const;   // at most
+  int64_t widest_part() const;  // in floats
 
   ConvProblem problem_;
   ThreadPool& pool_;
-  Gemm gemm_;
-  int64_t rows_;
-  int64_t row_blocks_;
+  Epilogue epilogue_;
+  PackedWeights weights_;
+  const BalanceRoutines& balance_ = balance_routines();
+
+ private:
+  // Lines, numbered through the batch, and columns of a picture.
+  struct Area {
+    Range lines;
+    Range columns;
+  };
+
+  Range block(int64_t index) const;
+  Range part(int64_t index) const {
+    return Range{0, std::ssize(weights_.panels())}.piece(index, column_parts_);
+  }
+  Area outputs_of(Range rows) const;
+  Area inputs_of(Range rows) const;
+  void look_ahead(const Buffers& buffers, Range rows, Range next, Range panels,
+                  Lookahead& lookahead) const;
+
+  TileSets tiles_;
+  std::optional<Staging> staging_;
+  double nominal_multiply_adds_;
+  Pair tile_;
+  Pair grid_;
   int64_t column_parts_;
+  int64_t row_blocks_;
+  int64_t staged_floats_ = 0;
+  bool weights_stay_cached_ = weights_.bytes() <= caches().l2_bytes / 3;
 };
 
-std::unique_ptr<PackedKernel> make_direct(const ConvProblem& problem, const ConvChoice& choice,
-                                          ThreadPool& pool);
-std::unique_ptr<PackedKernel> make_winograd(const ConvProblem& problem, const ConvChoice& choice,
-                                            ThreadPool& pool);
+std::unique_ptr<PackedKernel> make_direct(const GemmConv::Setup& setup);
+std::unique_ptr<PackedKernel> make_winograd(const GemmConv::Setup& setup);
 
 }  // namespace lamina::cpu

@@ -15,15 +15,18 @@ double time_tile(const TileSet& tiles) {
   constexpr int64_t kWidth = kVectors * kMaxLanes;
   constexpr int kCalls = 8;
   alignas(64) static const std::array<float, (kDepth + kPanelHeaderRows) * kWidth> kZeros{};
-  alignas(64) std::array<float, kMaxTileRows * kWidth> out;
-  const std::array<Target, kVectors> targets{{{out.data(), kWidth}, {&out[kMaxLanes], kWidth}}};
-  const Tiles tile{.rows = kZeros.data(),
-                   .pitch = kDepth,
-                   .depth = kDepth,
-                   .panel = kZeros.data(),
-                   .terms = kZeros.data(),
-                   .targets = targets.data(),
-                   .range = {0, tiles.max_rows}};
+  alignas(64) std::array<float, kMaxTileRows * kDepth> out;
+
+  Lookahead nothing;
+  Tiles tile{.rows = kZeros.data(),
+             .pitch = kDepth,
+             .depth = kDepth,
+             .panel = kZeros.data(),
+             .terms = kZeros.data(),
+             .products = out.data(),
+             .range = {0, tiles.max_rows},
+             .prefetch = {reinterpret_cast<const char*>(kZeros.data())},
+             .lookahead = &nothing};
   const auto start = std::chrono::steady_clock::now();
   for (int call = 0; call < kCalls; ++call) tiles.by_rows[tiles.max_rows](tile);
   const std::chrono::duration<double, std::nano> took = std::chrono::steady_clock::now() - start;

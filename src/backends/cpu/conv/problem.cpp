@@ -65,6 +65,12 @@ double ConvProblem::multiply_adds() const {
   return static_cast<double>(pixels() * filters()) * static_cast<double>(filter_size());
 }
 
+int64_t ConvProblem::count_tiles(int axis, int64_t tile) const {
+  const int64_t step = window.dilations[axis];
+  const int64_t size = output_size[axis];
+  return size / (tile * step) * step + std::min(step, size % (tile * step));
+}
+
 ConvProblem merge_groups(const ConvProblem& problem, int64_t lanes) {
   const int64_t group_filters = problem.filters() / problem.groups;
   const int64_t size = problem.filter_size();

@@ -37,6 +37,9 @@ struct ConvProblem {
   int64_t filter_size() const { return group_channels() * window.taps(); }
   int64_t pixels() const { return batch * output_size[0] * output_size[1]; }
   double multiply_adds() const;
+  // How many tiles of this many outputs cover an axis. A dilated axis has a row of them for each of
+  // its interleaved grids.
+  int64_t count_tiles(int axis, int64_t tile) const;
 
   bool is_planar() const { return input_pitch == 0; }
   bool is_depthwise() const { return groups > 1 && groups == channels && groups == filters(); }

@@ -13,134 +13,163 @@ int64_t reach(const ConvProblem& problem, int axis) {
          problem.window.extent(axis);
 }
 
-class StagedConv final : public PackedKernel {
- public:
-  StagedConv(const ConvProblem& problem, bool phases, ThreadPool& pool,
-             std::unique_ptr<PackedKernel> inner)
-      : problem_(problem),
-        staged_(staged_problem(problem, phases)),
-        block_(phases ? problem.window.strides : Pair{1, 1}),
-        line_floats_(staged_.input_size[1] * staged_.input_pitch),
-        bytes_(round_up(problem.batch * staged_.input_size[0] * line_floats_, 64) * sizeof(float)),
-        pool_(pool),
-        inner_(std::move(inner)) {}
-
-  KernelInfo info() const override {
-    KernelInfo info = inner_->info();
-    if (block_ != Pair{1, 1}) info.name += " phased";
-    info.scratch_bytes += bytes_;
-    info.gain *= problem_.multiply_adds() / staged_.multiply_adds();
-    return info;
+// Each row of phases runs the other way from the last. The early phases have the most taps, so with
+// stride 2 those that reach the end of the window lie side by side on either axis.
+std::vector<Pair> winding_order(Pair block) {
+  std::vector<Pair> phases;
+  for (int64_t y = 0; y < block[0]; ++y) {
+    for (int64_t x = 0; x < block[1]; ++x) phases.push_back({y, y % 2 == 0 ? block[1] - 1 - x : x});
   }
+  return phases;
+}
 
-  void pack(std::shared_ptr<float> storage) override { inner_->pack(std::move(storage)); }
-
-  void run(const Buffers& buffers) const override {
-    auto* staged = reinterpret_cast<float*>(buffers.scratch);
-    pool_.run_ranges(problem_.batch * staged_.input_size[0], 8192 / line_floats_,
-                     [&](int64_t begin, int64_t end) {
-                       for (int64_t line = begin; line < end; ++line) {
-                         stage_line(buffers.input(kData), line, staged + line * line_floats_);
-                       }
-                     });
-    std::array<const std::byte*, kResidual + 1> inputs{};
-    std::copy(buffers.inputs.begin(), buffers.inputs.end(), inputs.begin());
-    inputs[kData] = buffers.scratch;
-    inner_->run({inputs, buffers.outputs, buffers.scratch + bytes_});
-  }
-
- private:
-  // Cells that no window covers stay zero, so that whatever they hold cannot reach an output.
-  void stage_line(const float* input, int64_t line, float* out) const {
-    const auto [height, width] = problem_.input_size;
-    const auto [top, left] = problem_.window.pad_begin;
-    const int64_t channels = problem_.channels;
-    const float* image = input + line / staged_.input_size[0] * height * width *
-                                     (problem_.is_planar() ? channels : problem_.input_pitch);
-    const int64_t right = std::min(left + width, reach(problem_, 1));
-    std::fill_n(out, line_floats_, 0.0F);
-    for (int64_t phase = 0; phase < block_[0] * block_[1]; ++phase) {
-      const int64_t y = line % staged_.input_size[0] * block_[0] + phase / block_[1] - top;
-      if (y < 0 || y >= height || y + top >= reach(problem_, 0)) continue;
-      const int64_t shift = phase % block_[1];
-      const int64_t begin = ceil_div(std::max<int64_t>(left - shift, 0), block_[1]);
-      const int64_t end = ceil_div(std::max<int64_t>(right - shift, 0), block_[1]);
-      copy_pixels(image, y * width + begin * block_[1] + shift - left, end - begin,
-                  out + begin * staged_.input_pitch + phase * channels);
+ConvProblem::FilterReader phased_filters(const ConvProblem& problem, const ConvProblem& staged,
+                                         const std::vector<Pair>& phases) {
+  const Window& old = problem.window;
+  const int64_t taps = staged.window.taps();
+  std::vector<int64_t> places;  // of each tap of the first channel
+  for (int64_t y = 0; y < old.kernel[0]; ++y) {
+    for (int64_t x = 0; x < old.kernel[1]; ++x) {
+      const auto phase =
+          std::find(phases.begin(), phases.end(), Pair{y % old.strides[0], x % old.strides[1]});
+      places.push_back((phase - phases.begin()) * problem.channels * taps +
+                       y / old.strides[0] * staged.window.kernel[1] + x / old.strides[1]);
     }
   }
-
-  void copy_pixels(const float* image, int64_t first, int64_t count, float* out) const {
-    const int64_t step = block_[1];
-    const int64_t pitch = staged_.input_pitch;
-    if (!problem_.is_planar()) {
-      for (int64_t x = 0; x < count; ++x) {
-        std::copy_n(image + (first + x * step) * problem_.input_pitch, problem_.channels,
-                    out + x * pitch);
-      }
-      return;
-    }
-    const int64_t plane = problem_.input_size[0] * problem_.input_size[1];
-    for (int64_t channel = 0; channel < problem_.channels; ++channel) {
-      const float* from = image + channel * plane + first;
-      _Pragma("GCC unroll 4") for (int64_t x = 0; x < count; ++x) {
-        out[x * pitch + channel] = from[x * step];
-      }
-    }
-  }
-
-  ConvProblem problem_;
-  ConvProblem staged_;
-  Pair block_;
-  int64_t line_floats_;
-  size_t bytes_;
-  ThreadPool& pool_;
-  std::unique_ptr<PackedKernel> inner_;
-};
-
-}  // namespace
-
-ConvProblem staged_problem(const ConvProblem& problem, bool phases) {
-  ConvProblem staged = problem;
-  staged.window.pad_begin = staged.window.pad_end = {0, 0};
-  staged.input_pitch = problem.channels;
-  staged.input_size = {reach(problem, 0), reach(problem, 1)};
-  if (!phases) return staged;
-
-  const Window old = problem.window;
-  staged.channels *= old.strides[0] * old.strides[1];
-  staged.input_pitch = round_up(staged.channels, vector_lanes());
-  for (const int axis : {0, 1}) {
-    staged.window.strides[axis] = 1;
-    staged.window.kernel[axis] = ceil_div(old.kernel[axis], old.strides[axis]);
-    staged.input_size[axis] = problem.output_size[axis] + staged.window.kernel[axis] - 1;
-  }
-  staged.read_filters = [old, window = staged.window, size = staged.filter_size(),
-                         channels = problem.channels,
-                         read = problem.read_filters](int64_t first, int64_t count, float* out) {
-    std::vector<float> filters(count * channels * old.taps());
+  return [=, size = staged.filter_size(), channels = problem.channels, read = problem.read_filters](
+             int64_t first, int64_t count, float* out) {
+    std::vector<float> filters(count * channels * places.size());
     read(first, count, filters.data());
     std::fill_n(out, count * size, 0.0F);
-    for (int64_t tap = 0; tap < old.taps(); ++tap) {
-      const int64_t y = tap / old.kernel[1];
-      const int64_t x = tap % old.kernel[1];
-      const int64_t phase = y % old.strides[0] * old.strides[1] + x % old.strides[1];
-      float* to = out + phase * channels * window.taps() + y / old.strides[0] * window.kernel[1] +
-                  x / old.strides[1];
-      for (int64_t filter = 0; filter < count; ++filter) {
-        for (int64_t channel = 0; channel < channels; ++channel) {
-          to[filter * size + channel * window.taps()] =
-              filters[(filter * channels + channel) * old.taps() + tap];
-        }
+    const float* weight = filters.data();
+    for (int64_t filter = 0; filter < count; ++filter) {
+      for (int64_t channel = 0; channel < channels; ++channel) {
+        for (const int64_t place : places) out[filter * size + channel * taps + place] = *weight++;
       }
     }
   };
-  return staged;
 }
 
-std::unique_ptr<PackedKernel> make_staged(const ConvProblem& problem, bool phases, ThreadPool& pool,
-                                          std::unique_ptr<PackedKernel> inner) {
-  return std::make_unique<StagedConv>(problem, phases, pool, std::move(inner));
+}  // namespace
+
+Staging::Staging(const ConvProblem& problem, bool phases)
+    : problem_(problem),
+      staged_(problem),
+      block_(phases ? problem.window.strides : Pair{1, 1}),
+      phases_(winding_order(block_)) {
+  Window& window = staged_.window;
+  window.pad_begin = window.pad_end = {0, 0};
+  staged_.channels *= std::ssize(phases_);
+  staged_.input_pitch = phases ? round_up(staged_.channels, vector_lanes()) : staged_.channels;
+  for (const int axis : {0, 1}) {
+    window.strides[axis] /= block_[axis];
+    window.kernel[axis] = ceil_div(window.kernel[axis], block_[axis]);
+    staged_.input_size[axis] = reach(staged_, axis);
+  }
+  if (phases) staged_.read_filters = phased_filters(problem, staged_, phases_);
+}
+
+Range Staging::channels_reaching(bool last_row, bool last_column) const {
+  const auto reaches = [&](const Pair& phase) {
+    const auto on = [&](int axis) {
+      return (staged_.window.kernel[axis] - 1) * block_[axis] + phase[axis] <
+             problem_.window.kernel[axis];
+    };
+    return (!last_row || on(0)) && (!last_column || on(1));
+  };
+  const auto first = std::find_if(phases_.begin(), phases_.end(), reaches);
+  const auto end = std::find_if(phases_.rbegin(), phases_.rend(), reaches).base();
+  return {(first - phases_.begin()) * problem_.channels,
+          (end - phases_.begin()) * problem_.channels};
+}
+
+int64_t Staging::scratch_floats(int64_t lines) const {
+  return round_up((lines + (problem_.is_planar() ? 1 : 0)) * line_floats(), kMaxLanes);
+}
+
+// Cells that no window covers count as padding, so that whatever they hold cannot reach an output.
+Staging::Source Staging::source_of(const float* input, int64_t line, Pair phase,
+                                   Range columns) const {
+  const auto [height, width] = problem_.input_size;
+  const auto [top, left] = problem_.window.pad_begin;
+  const int64_t y = line % staged_.input_size[0] * block_[0] + phase[0] - top;
+  const auto columns_before = [&](int64_t cell) {
+    return std::clamp(ceil_div(std::max<int64_t>(cell - phase[1], 0), block_[1]), columns.begin,
+                      columns.end);
+  };
+  const Range real{columns_before(left),
+                   columns_before(std::min(left + width, reach(problem_, 1)))};
+  if (y < 0 || y >= height || y + top >= reach(problem_, 0) || real.size() <= 0) {
+    return {input, {columns.end, columns.end}};
+  }
+  const int64_t image = line / staged_.input_size[0] * height * width;
+  const int64_t pixel = y * width + real.begin * block_[1] + phase[1] - left;
+  return {input + (problem_.is_planar() ? image * problem_.channels + pixel
+                                        : (image + pixel) * problem_.input_pitch),
+          real};
+}
+
+void Staging::stage_pixels(const float* input, int64_t line, Range columns, float* out) const {
+  static constexpr float kZero = 0;
+  const Steps steps{staged_.input_pitch, 1};
+  for (const Pair& phase : phases_) {
+    const auto [data, real] = source_of(input, line, phase, columns);
+    for (const Range padding : {Range{columns.begin, real.begin}, Range{real.end, columns.end}}) {
+      copy_(&kZero, {0, 0}, out + padding.begin * steps.row, steps, padding.size(),
+            problem_.channels);
+    }
+    copy_(data, {block_[1] * problem_.input_pitch, 1}, out + real.begin * steps.row, steps,
+          real.size(), problem_.channels);
+    out += problem_.channels;
+  }
+}
+
+// Makes a padded row for each staged channel, then turns those rows into pixels.
+void Staging::stage_planes(const float* input, int64_t line, Range columns, float* planes,
+                           float* out) const {
+  const int64_t plane = problem_.input_size[0] * problem_.input_size[1];
+  const int64_t count = columns.size();
+  float* row = planes;
+  std::fill_n(planes, staged_.channels * count, 0.0F);
+  for (const Pair& phase : phases_) {
+    const auto [data, real] = source_of(input, line, phase, columns);
+    copy_(data, {plane, block_[1]}, row + real.begin - columns.begin, {count, 1}, problem_.channels,
+          real.size());
+    row += problem_.channels * count;
+  }
+  copy_(planes, {1, count}, out + columns.begin * staged_.input_pitch, {staged_.input_pitch, 1},
+        count, staged_.channels);
+}
+
+const float* Staging::stage(const float* input, Range lines, Range columns, float* scratch) const {
+  for (int64_t line = lines.begin; line < lines.end; ++line) {
+    float* out = scratch + (line - lines.begin) * line_floats();
+    if (problem_.is_planar()) {
+      stage_planes(input, line, columns, scratch + lines.size() * line_floats(), out);
+    } else {
+      stage_pixels(input, line, columns, out);
+    }
+  }
+  return scratch - lines.begin * line_floats();
+}
+
+void Staging::look_ahead(const float* input, Range lines, Lookahead& lookahead) const {
+  const auto [height, width] = problem_.input_size;
+  const int64_t image = lines.begin / staged_.input_size[0];
+  const auto row_of = [&, height = height](int64_t line) {
+    const int64_t y =
+        (line - image * staged_.input_size[0]) * block_[0] - problem_.window.pad_begin[0];
+    return std::clamp<int64_t>(y, 0, height);
+  };
+  const int64_t first = row_of(lines.begin) * width;
+  const int64_t pixels = row_of(lines.end) * width - first;
+  if (problem_.is_planar()) {
+    lookahead.add(input + image * height * width * problem_.channels + first, height * width,
+                  problem_.channels, pixels);
+  } else {
+    lookahead.add(input + (image * height * width + first) * problem_.input_pitch,
+                  problem_.input_pitch, pixels, problem_.channels);
+  }
 }
 
 }  // namespace lamina::cpu

@@ -1,22 +1,54 @@
 #pragma once
 
-#include "backends/cpu/conv/choice.h"
+#include "backends/cpu/conv/epilogue.h"
+#include "backends/cpu/ops/copy_matrix.h"
 
-// Staging copies the input, padded and channels-last, before the convolution. A planar input needs
-// it. It can also split the input into its phases: each block of stride x stride pixels becomes one
-// pixel with that many times the channels, which turns a strided convolution into one of stride 1
-// with a smaller window, fit for Winograd's algorithm.
 namespace lamina::cpu {
 
-inline bool needs_staging(const ConvProblem& problem, const ConvChoice& choice) {
-  return choice.phases || problem.is_planar();
-}
+// Copies the part of the input that a job needs into its scratch, padded and channels-last. A
+// planar input needs that. Staging can also split the input into its phases: each block of stride x
+// stride pixels becomes one pixel with that many times the channels, which turns a strided
+// convolution into one of stride 1 with a smaller window, fit for Winograd's algorithm.
+class Staging {
+ public:
+  Staging(const ConvProblem& problem, bool phases);
 
-// The convolution that gives the same outputs from the staged input.
-ConvProblem staged_problem(const ConvProblem& problem, bool phases);
+  static bool is_needed(const ConvProblem& problem, bool phases) {
+    return phases || problem.is_planar();
+  }
 
-// `inner` runs staged_problem(problem, phases).
-std::unique_ptr<PackedKernel> make_staged(const ConvProblem& problem, bool phases, ThreadPool& pool,
-                                          std::unique_ptr<PackedKernel> inner);
+  // The convolution that gives the same outputs from the staged input.
+  const ConvProblem& staged() const { return staged_; }
+
+  // The staged channels whose filters reach the last row, or the last column, of their window.
+  Range channels_reaching(bool last_row, bool last_column) const;
+
+  int64_t scratch_floats(int64_t lines) const;
+
+  // Stages some columns of some lines, which are numbered through the whole batch. Returns where
+  // the staged input would begin if all of it were there.
+  const float* stage(const float* input, Range lines, Range columns, float* scratch) const;
+
+  // Adds the input of these lines.
+  void look_ahead(const float* input, Range lines, Lookahead& lookahead) const;
+
+ private:
+  struct Source {
+    const float* data;  // the first channel of the first real pixel
+    Range columns;      // the staged ones that are real
+  };
+
+  int64_t line_floats() const { return staged_.input_size[1] * staged_.input_pitch; }
+  Source source_of(const float* input, int64_t line, Pair phase, Range columns) const;
+  void stage_pixels(const float* input, int64_t line, Range columns, float* out) const;
+  void stage_planes(const float* input, int64_t line, Range columns, float* planes,
+                    float* out) const;
+
+  ConvProblem problem_;
+  ConvProblem staged_;
+  Pair block_;
+  std::vector<Pair> phases_;  // in the order of the staged channels
+  CopyMatrix copy_ = matrix_copier(DType::f32);
+};
 
 }  // namespace lamina::cpu

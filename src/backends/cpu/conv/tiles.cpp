@@ -17,16 +17,16 @@ template <int Rows>
 class RowCursor {
  public:
   HWY_INLINE RowCursor(const float* first, int64_t pitch) {
-    LAMINA_UNROLL for (int row = 0; row < Rows; ++row) rows_[row] = first + row * pitch;
+    unroll<Rows>([&](int row) LAMINA_INLINE { rows_[row] = first + row * pitch; });
   }
 
   HWY_INLINE const float& at(int row, int k) const { return rows_[row][k]; }
   HWY_INLINE void advance(int64_t count) {
-    LAMINA_UNROLL for (int row = 0; row < Rows; ++row) {
+    unroll<Rows>([&](int row) LAMINA_INLINE {
       const float* next = rows_[row] + count;
       asm("" : "+r"(next));  // or the optimiser makes an offset for each entry, and spills them
       rows_[row] = next;
-    }
+    });
   }
 
  private:
@@ -58,49 +58,118 @@ HWY_INLINE Vec add_triple(Vec sum, const float& a0, const float& a1, const float
 #endif
 }
 
-template <int Rows, int Vectors>
-struct Sums {
+// The sums of one tile, which live in registers.
+template <Product Kind, int Rows, int Vectors>
+class Tile {
+ public:
+  HWY_INLINE Tile(Tiles& tiles, int64_t row) : tiles_(tiles), row_(row) {
+    const Row terms = panel_row(tiles.panel, 0);
+    each([&](int r, int v, Vec& sum) LAMINA_INLINE {
+      sum = Kind == Product::plain ? zero() : terms[v] - splat(tiles.terms[row + r]);
+    });
+  }
+
+  HWY_INLINE void accumulate() {
+    RowCursor<Rows> a(tiles_.rows + row_ * tiles_.pitch, tiles_.pitch);
+    const float* panel = tiles_.panel + kPanelHeaderRows * kWidth;
+    const float* const end = panel + tiles_.depth * kWidth;
+    Lookahead::Walk& walk = tiles_.lookahead->walk();
+    const char* activations = walk.next;
+    const char* weights = tiles_.prefetch.next;
+    for (; panel + kMixedPeriod * kWidth <= end; panel += kMixedPeriod * kWidth) {
+      fetch(activations);
+      fetch(activations + kCacheLine);
+      activations += walk.step;
+      const int64_t step = tiles_.prefetch.step;
+      unroll<Prefetch::kLeastLines>([&](int line) LAMINA_INLINE { fetch(weights + line * step); });
+      weights += Prefetch::kLeastLines * step;
+      if (HWY_UNLIKELY(tiles_.prefetch.lines > Prefetch::kLeastLines)) {
+        for (int64_t line = tiles_.prefetch.lines; line > Prefetch::kLeastLines; --line) {
+          fetch(weights);
+          weights += step;
+        }
+      }
+      if constexpr (Kind == Product::plain) {
+        unroll<kMixedPeriod>([&](int k) LAMINA_INLINE { add_single(a, panel, k); });
+      } else {
+        add_mixed(a, panel, 0, 4);
+        add_mixed(a, panel, 2, 5);
+      }
+      a.advance(kMixedPeriod);
+    }
+    walk.next = activations;
+    tiles_.prefetch.next = weights;
+    for (; panel < end; panel += kWidth, a.advance(1)) add_single(a, panel, 0);
+  }
+
+  HWY_INLINE void send_to_targets() {
+    const Row column_scales = panel_row(tiles_.panel, 1);
+    const float* row_scales = tiles_.scales + row_;
+    unroll<Vectors>([&](int v) LAMINA_INLINE {
+      finish<Rows>(tiles_.targets[v], Rows, tiles_.pixel + row_, 1,
+                   [&](int r, Vec bias) LAMINA_INLINE {
+                     return hn::MulAdd(sums_[r][v] * column_scales[v], splat(row_scales[r]), bias);
+                   });
+    });
+  }
+
+  template <bool Adds>
+  HWY_INLINE void write_products() {
+    const Row column_scales = panel_row(tiles_.panel, 1);
+    const int64_t pitch = tiles_.pitch;
+    float* const first = tiles_.products + row_ * pitch;
+    each([&](int r, int v, Vec& sum) LAMINA_INLINE {
+      float* to = first + r * pitch + v * kLanes;
+      store(Adds ? hn::MulAdd(sum, column_scales[v], load(to)) : sum * column_scales[v], to);
+    });
+  }
+
+ private:
   using Row = std::array<Vec, Vectors>;
-  std::array<Row, Rows> sums;
+  static constexpr int64_t kWidth = Vectors * kLanes;
+
+  static HWY_INLINE void fetch(const char* address) { __builtin_prefetch(address, 0, 2); }
 
   static HWY_INLINE Row panel_row(const float* panel, int k) {
-    Row row;
-    LAMINA_UNROLL for (int v = 0; v < Vectors; ++v) row[v] =
-        load(panel + (k * Vectors + v) * kLanes);
+    Row row{};
+    unroll<Vectors>([&](int v) LAMINA_INLINE { row[v] = load(panel + k * kWidth + v * kLanes); });
     return row;
+  }
+
+  template <class Body>
+  HWY_INLINE void each(const Body& body) {
+    unroll<Rows * Vectors>([&](int i) LAMINA_INLINE {
+      body(i / Vectors, i % Vectors, sums_[i / Vectors][i % Vectors]);
+    });
   }
 
   HWY_INLINE void add_single(const RowCursor<Rows>& a, const float* panel, int k) {
     const Row b = panel_row(panel, k);
-    LAMINA_UNROLL for (int r = 0; r < Rows; ++r) {
-      const Vec x = splat(a.at(r, k));
-      LAMINA_UNROLL for (int v = 0; v < Vectors; ++v) sums[r][v] = hn::MulAdd(x, b[v], sums[r][v]);
-    }
+    each([&](int r, int v, Vec& sum)
+             LAMINA_INLINE { sum = hn::MulAdd(splat(a.at(r, k)), b[v], sum); });
   }
 
   // The pair at `k`, and the single term at `single`.
-  template <Product Kind>
   HWY_INLINE void add_mixed(const RowCursor<Rows>& a, const float* panel, int k, int single) {
     const Row b0 = panel_row(panel, k);
     const Row b1 = panel_row(panel, k + 1);
     if constexpr (kRegisters == 32) {
       const Row b2 = panel_row(panel, single);
-      LAMINA_UNROLL for (int r = 0; r < Rows; ++r) {
-        LAMINA_UNROLL for (int v = 0; v < Vectors; ++v) {
-          sums[r][v] = add_triple<Kind>(sums[r][v], a.at(r, k), a.at(r, k + 1), a.at(r, single),
-                                        b0[v], b1[v], b2[v]);
-        }
-      }
+      each([&](int r, int v, Vec& sum) LAMINA_INLINE {
+        sum =
+            add_triple<Kind>(sum, a.at(r, k), a.at(r, k + 1), a.at(r, single), b0[v], b1[v], b2[v]);
+      });
     } else {
-      LAMINA_UNROLL for (int r = 0; r < Rows; ++r) {
-        LAMINA_UNROLL for (int v = 0; v < Vectors; ++v) {
-          sums[r][v] =
-              hn::MulAdd(splat(a.at(r, k)) + b1[v], splat(a.at(r, k + 1)) + b0[v], sums[r][v]);
-        }
-      }
+      each([&](int r, int v, Vec& sum) LAMINA_INLINE {
+        sum = hn::MulAdd(splat(a.at(r, k)) + b1[v], splat(a.at(r, k + 1)) + b0[v], sum);
+      });
       add_single(a, panel, single);
     }
   }
+
+  Tiles& tiles_;
+  int64_t row_;
+  std::array<Row, Rows> sums_{};
 };
 
 HWY_INLINE void fetch_outputs(const Target& target, int64_t pixel, int rows) {
@@ -114,60 +183,19 @@ HWY_INLINE void fetch_outputs(const Target& target, int64_t pixel, int rows) {
 }
 
 template <Product Kind, int Rows, int Vectors>
-HWY_INLINE void accumulate(const Tiles& tiles, int64_t row, const char*& ahead,
-                           Sums<Rows, Vectors>& block) {
-  constexpr int64_t kWidth = Vectors * kLanes;
-  LAMINA_UNROLL for (int r = 0; r < Rows; ++r) {
-    LAMINA_UNROLL for (int v = 0; v < Vectors; ++v) {
-      block.sums[r][v] = Kind == Product::plain
-                             ? zero()
-                             : load(tiles.panel + v * kLanes) - splat(tiles.terms[row + r]);
-    }
-  }
-  RowCursor<Rows> a(tiles.rows + row * tiles.pitch, tiles.pitch);
-  const float* panel = tiles.panel + kPanelHeaderRows * kWidth;
-  const float* const end = panel + tiles.depth * kWidth;
-  for (; panel + kMixedPeriod * kWidth <= end; panel += kMixedPeriod * kWidth) {
-    for (int64_t line = tiles.prefetch.lines; line > 0; --line, ahead += tiles.prefetch.step) {
-      __builtin_prefetch(ahead, 0, 2);
-    }
-    if constexpr (Kind == Product::plain) {
-      LAMINA_UNROLL for (int k = 0; k < kMixedPeriod; ++k) block.add_single(a, panel, k);
-    } else {
-      block.template add_mixed<Kind>(a, panel, 0, 4);
-      block.template add_mixed<Kind>(a, panel, 2, 5);
-    }
-    a.advance(kMixedPeriod);
-  }
-  for (; panel < end; panel += kWidth, a.advance(1)) block.add_single(a, panel, 0);
-}
-
-template <Product Kind, int Rows, int Vectors>
-HWY_FLATTEN void multiply_tiles(const Tiles& tiles) {
-  const char* ahead = tiles.prefetch.next;
+void multiply_tiles(Tiles& tiles) {
   for (int64_t row = tiles.range.begin; row < tiles.range.end; row += Rows) {
-    const int64_t pixel = tiles.pixel + row;
-    if (tiles.scales != nullptr) {
-      for (int v = 0; v < Vectors; ++v) fetch_outputs(tiles.targets[v], pixel, Rows);
+    if (tiles.cold_targets) {
+      for (int v = 0; v < Vectors; ++v) fetch_outputs(tiles.targets[v], tiles.pixel + row, Rows);
     }
-    Sums<Rows, Vectors> block;
-    accumulate<Kind>(tiles, row, ahead, block);
-    LAMINA_UNROLL for (int v = 0; v < Vectors; ++v) {
-      const Target& target = tiles.targets[v];
-      const Vec scale = load(tiles.panel + (Vectors + v) * kLanes);
-      if (tiles.scales != nullptr) {
-        const float* scales = tiles.scales + row;
-        finish<Rows>(target, Rows, pixel, 1, [&](int r, Vec bias) HWY_ATTR {
-          return hn::MulAdd(block.sums[r][v] * scale, splat(scales[r]), bias);
-        });
-        continue;
-      }
-      const int64_t pitch = target.pitch;
-      float* out = target.out + pixel * pitch;
-      const bool adds = target.addend != nullptr;
-      LAMINA_UNROLL for (int r = 0; r < Rows; ++r, out += pitch) {
-        store(hn::MulAdd(block.sums[r][v], scale, HWY_UNLIKELY(adds) ? load(out) : zero()), out);
-      }
+    Tile<Kind, Rows, Vectors> tile(tiles, row);
+    tile.accumulate();
+    if (tiles.targets != nullptr) {
+      tile.send_to_targets();
+    } else if (tiles.adds) {
+      tile.template write_products<true>();
+    } else {
+      tile.template write_products<false>();
     }
   }
 }

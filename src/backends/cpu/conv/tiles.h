@@ -3,6 +3,7 @@
 #include <array>
 
 #include "backends/cpu/conv/epilogue.h"
+#include "backends/cpu/conv/lookahead.h"
 
 namespace lamina::cpu {
 
@@ -27,11 +28,13 @@ inline constexpr int kMaxTileVectors = 3;
 // negated column terms and one of column scales.
 inline constexpr int64_t kPanelHeaderRows = 2;
 
-// Memory to fetch while computing: `lines` addresses, `step` bytes apart, in every period.
+// Weights to fetch while computing: `lines` addresses, `step` bytes apart, in every period.
 struct Prefetch {
-  const char* next = nullptr;
+  const char* next = nullptr;  // moves on as the tiles run
   int64_t step = 0;
   int64_t lines = 0;
+
+  static constexpr int kLeastLines = 3;  // these cost less than a branch would
 };
 
 // Some rows times one panel, in tiles of equal height that are each summed in registers.
@@ -41,18 +44,21 @@ struct Tiles {
   int64_t depth;
   const float* panel;
   const float* terms;
-  // If null, the targets are scratch: whole vectors are stored, or added if there is an addend.
   const float* scales;
-  const Target* targets;  // one for each strip
+  const Target* targets;  // one for each strip; if null, the sums go to `products`
   int64_t pixel;
+  bool cold_targets;  // that no lookahead has fetched
+  float* products;    // has the rows' pitch, and takes whole vectors without the rows' scales
+  bool adds;          // to what is in `products`
   Range range;
   Prefetch prefetch;
+  Lookahead* lookahead;
 };
 
 // The tiles of one product that are `vectors` wide.
 struct TileSet {
   int max_rows = 0;  // 0 if the instruction set has too few registers
-  std::array<void (*)(const Tiles&), kMaxTileRows + 1> by_rows{};
+  std::array<void (*)(Tiles&), kMaxTileRows + 1> by_rows{};
 };
 
 const TileSet& tile_set(Product product, int64_t vectors);

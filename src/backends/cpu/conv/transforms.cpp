@@ -93,7 +93,7 @@ class OutputTransform {
     return powers;
   }();
 
-  Line<N> m_;
+  Line<N> m_{};
   int64_t last_;
 };
 
@@ -105,11 +105,11 @@ HWY_FLATTEN void input_columns(const InputTile& tile, int64_t channel, int64_t c
                                TileBuffer& to) {
   const auto [data, row_step, column_step, rows, columns] = tile;
   const auto transform = [&, columns = columns, step = column_step,
-                          first =
-                              data + channel - rows.begin * row_step](const auto& read) HWY_ATTR {
+                          first = data + channel -
+                                  rows.begin * row_step](const auto& read) LAMINA_INLINE {
     const float* top = first;
     for (int64_t j = columns.begin; j < columns.end; ++j, top += step) {
-      Line<N> line;
+      Line<N> line{};
       LAMINA_UNROLL for (int i = 0; i < N; ++i) line[i] = read(top, i);
       line = transform_input<N>(line);
       LAMINA_UNROLL for (int i = 0; i < N; ++i) store(line[i], &to.floats[cell(i, j)]);
@@ -117,11 +117,12 @@ HWY_FLATTEN void input_columns(const InputTile& tile, int64_t channel, int64_t c
   };
   const int64_t step = row_step;
   if (rows.size() == N && count >= kLanes) {
-    transform([&](const float* top, int i) HWY_ATTR { return load(top + i * step); });
+    transform([&](const float* top, int i) LAMINA_INLINE { return load(top + i * step); });
   } else {
     const uint32_t real = (1U << rows.end) - (1U << rows.begin);
-    transform([&](const float* top, int i)
-                  HWY_ATTR { return (real >> i & 1) != 0 ? load(top + i * step, count) : zero(); });
+    transform([&](const float* top, int i) LAMINA_INLINE {
+      return (real >> i & 1) != 0 ? load(top + i * step, count) : zero();
+    });
   }
   for (const Range padding : {Range{0, columns.begin}, Range{columns.end, width}}) {
     for (int64_t j = padding.begin; j < padding.end; ++j) {
@@ -135,7 +136,7 @@ HWY_FLATTEN void input_rows(const TileBuffer& from, int64_t height, const float*
                             float* to, int64_t slot) {
   const Vec factor = gains != nullptr ? load(gains) * splat(scale) : splat(1);
   for (int64_t i = 0; i < height; ++i) {
-    Line<N> line;
+    Line<N> line{};
     LAMINA_UNROLL for (int j = 0; j < N; ++j) line[j] = load(&from.floats[cell(i, j)]) * factor;
     line = transform_input<N>(line);
     LAMINA_UNROLL for (int j = 0; j < N; ++j, to += slot) store(line[j], to);
@@ -146,8 +147,8 @@ template <int N>
 HWY_FLATTEN void output_columns(const float* from, int64_t slot, int64_t width, int64_t outputs,
                                 TileBuffer& to) {
   for (int64_t j = 0; j < width; ++j, from += slot) {
-    const OutputTransform<N> line(outputs,
-                                  [&](int i) HWY_ATTR { return load(from + i * width * slot); });
+    const OutputTransform<N> line(
+        outputs, [&](int i) LAMINA_INLINE { return load(from + i * width * slot); });
     LAMINA_UNROLL for (int i = 0; i < kMostOutputs<N>; ++i) {
       if (i == outputs) break;
       store(line[i], &to.floats[cell(i, j)]);
@@ -159,27 +160,25 @@ template <int N>
 HWY_FLATTEN void output_rows(const TileBuffer& from, int64_t rows, int64_t columns, int64_t outputs,
                              float scale, const Target& target, int64_t pixel, Pair pixel_steps) {
   for (int64_t i = 0; i < rows; ++i, pixel += pixel_steps[0]) {
-    const OutputTransform<N> line(outputs,
-                                  [&](int j) HWY_ATTR { return load(&from.floats[cell(i, j)]); });
-    finish<kMostOutputs<N>>(target, columns, pixel, pixel_steps[1], [&](int j, Vec bias) HWY_ATTR {
-      return hn::MulAdd(line[j], splat(scale), bias);
-    });
+    const OutputTransform<N> line(
+        outputs, [&](int j) LAMINA_INLINE { return load(&from.floats[cell(i, j)]); });
+    finish<kMostOutputs<N>>(target, columns, pixel, pixel_steps[1],
+                            [&](int j, Vec bias)
+                                LAMINA_INLINE { return hn::MulAdd(line[j], splat(scale), bias); });
   }
 }
 
 template <int N>
-void filter(const float* coefficients, int64_t taps, const float* from, int64_t from_step,
-            float* to, int64_t to_step, int64_t width) {
+void filter(const float* coefficients, int64_t taps, const float* from, int64_t width, float* to) {
   for (int64_t column = 0; column < width; column += kLanes) {
-    Line<N> sums;
-    LAMINA_UNROLL for (int i = 0; i < N; ++i) sums[i] = zero();
+    Line<N> sums{};
     for (int64_t tap = 0; tap < taps; ++tap) {
-      const Vec weight = load(from + tap * from_step + column);
+      const Vec weight = load(from + tap * width + column);
       LAMINA_UNROLL for (int i = 0; i < N; ++i) {
         sums[i] = hn::MulAdd(splat(coefficients[i * taps + tap]), weight, sums[i]);
       }
     }
-    LAMINA_UNROLL for (int i = 0; i < N; ++i) store(sums[i], to + i * to_step + column);
+    LAMINA_UNROLL for (int i = 0; i < N; ++i) store(sums[i], to + i * width + column);
   }
 }
 

@@ -33,9 +33,9 @@ struct Transforms {
   // Finishes `rows` x `columns` pixels of a tile that is `outputs` wide.
   void (*output_rows)(const TileBuffer& from, int64_t rows, int64_t columns, int64_t outputs,
                       float scale, const Target& target, int64_t pixel, Pair pixel_steps);
-  // to[index] = sum of coefficients[index][tap] from[tap], on runs of `width` floats.
-  void (*filter)(const float* coefficients, int64_t taps, const float* from, int64_t from_step,
-                 float* to, int64_t to_step, int64_t width);
+  // to[point] = the sum of coefficients[point][tap] from[tap], on runs of `width` floats.
+  void (*filter)(const float* coefficients, int64_t taps, const float* from, int64_t width,
+                 float* to);
 };
 
 const Transforms& transforms(int64_t points);

@@ -39,6 +39,22 @@ void copy_rows(const float* from, Steps steps, float* to, int64_t to_pitch, int6
   }
 }
 
+// Takes every second float of each source row. The last vector reads no further than it must.
+void copy_even(const float* from, int64_t from_pitch, float* to, int64_t to_pitch, int64_t rows,
+               int64_t columns) {
+  for (int64_t row = 0; row < rows; ++row, from += from_pitch, to += to_pitch) {
+    for (int64_t i = 0; i < columns; i += kLanes) {
+      const int64_t left = 2 * (columns - i) - 1;
+      Vec even = load(from + 2 * i, left);
+#if HWY_TARGET != HWY_SCALAR
+      even = hn::ConcatEven(
+          kFloats, left > kLanes ? load(from + 2 * i + kLanes, left - kLanes) : zero(), even);
+#endif
+      store(even, to + i, columns - i);
+    }
+  }
+}
+
 using Square = std::array<Vec, kLanes>;
 
 // Parting even from odd elements rotates the bits of their index by one. Doing so once for each bit
@@ -139,6 +155,8 @@ void copy_floats(const void* from, Steps from_steps, void* to, Steps to_steps, i
     copy_rows(source, from_steps, target, to_steps.row, rows, columns);
   } else if (to_steps.column == 1 && from_steps.row == 1) {
     transpose(source, from_steps.column, target, to_steps.row, rows, columns);
+  } else if (to_steps.column == 1 && from_steps.column == 2) {
+    copy_even(source, from_steps.row, target, to_steps.row, rows, columns);
   } else {
     copy_elements<float>(from, from_steps, to, to_steps, rows, columns);
   }
