@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "core/error.h"
+#include "formats/npy.h"
 
 namespace lamina::python {
 namespace {
@@ -22,7 +23,6 @@ nb::dlpack::dtype to_dlpack(DType dtype) {
   using enum nb::dlpack::dtype_code;
   auto code = is_floating(dtype) ? Float : Int;
   if (dtype == DType::u8 || dtype == DType::u16) code = UInt;
-  if (dtype == DType::bf16) code = Bfloat;
   if (dtype == DType::boolean) code = Bool;
   return {static_cast<uint8_t>(code), static_cast<uint8_t>(8 * size_of(dtype)), 1};
 }
@@ -74,9 +74,10 @@ TensorMap to_tensors(nb::handle arrays) {
   return tensors;
 }
 
-nb::dict to_arrays(const TensorMap& tensors) {
+nb::dict to_arrays(const NamedTensors& tensors) {
   nb::dict arrays;
-  for (const auto& [name, tensor] : tensors) arrays[nb::cast(name)] = to_array(tensor);
+  for (const auto& [name, tensor] : tensors)
+    arrays[nb::cast(name)] = to_array(with_numpy_type(tensor));
   return arrays;
 }
 

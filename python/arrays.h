@@ -2,7 +2,7 @@
 
 #include <nanobind/nanobind.h>
 
-#include "lamina/model.h"
+#include "runtime/session.h"
 
 namespace lamina::python {
 
@@ -10,6 +10,6 @@ namespace lamina::python {
 TensorMap to_tensors(nanobind::handle arrays);
 
 // NumPy arrays that share the tensors' memory.
-nanobind::dict to_arrays(const TensorMap& tensors);
+nanobind::dict to_arrays(const NamedTensors& tensors);
 
 }  // namespace lamina::python

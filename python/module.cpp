@@ -53,11 +53,12 @@ void bind_tensor_info(nb::module_& module) {
   nb::class_<TensorInfo>(module, "TensorInfo", "An input or output of a model.")
       .def_ro("name", &TensorInfo::name)
       .def_prop_ro("shape", shape_of, "None stands for a dimension that each run settles.")
-      .def_prop_ro("dtype",
-                   [](const TensorInfo& info) {
-                     const std::string name(to_string(info.dtype));
-                     return nb::module_::import_("numpy").attr("dtype")(name);
-                   })
+      .def_prop_ro(
+          "dtype",
+          [](const TensorInfo& info) {
+            const std::string name(to_string(info.dtype == DType::bf16 ? DType::f32 : info.dtype));
+            return nb::module_::import_("numpy").attr("dtype")(name);
+          })
       .def("__repr__", [](const TensorInfo& info) {
         return nb::str("TensorInfo(name={!r}, shape={}, dtype={})")
             .format(info.name, shape_of(info), std::string(to_string(info.dtype)));
@@ -81,7 +82,7 @@ void bind_profile(nb::module_& module) {
 
 nb::dict run_model(const Model& model, nb::handle inputs) {
   const TensorMap tensors = to_tensors(inputs);
-  return to_arrays(without_gil([&] { return model.run(tensors); }));
+  return to_arrays(without_gil([&] { return model.session().run_in_order(tensors); }));
 }
 
 // Lets Ctrl-C through. It seldom asks, since waiting for the GIL would disturb the timing.

@@ -25,7 +25,7 @@ void run_command(const RunArguments& arguments) {
   const std::optional<Ranking> ranking = choose_ranking(arguments, inputs);
   std::optional<OutputFolder> folder;
   if (arguments.save) folder.emplace(*arguments.save, inputs.tensor_files);
-  const auto save_and_summarize = [&](const TensorMap& outputs, const std::string& prefix) {
+  const auto save_and_summarize = [&](const NamedTensors& outputs, const std::string& prefix) {
     auto files = folder ? folder->save(prefix, outputs) : OutputFolder::Files{};
     std::vector<OutputSummary> summaries = summarize(outputs, ranking);
     for (OutputSummary& summary : summaries) summary.file = files[summary.name];
@@ -34,7 +34,7 @@ void run_command(const RunArguments& arguments) {
 
   RunReport report(arguments.json);
   if (inputs.pictures.empty()) {
-    report.add({}, save_and_summarize(session.run(inputs.tensors), ""));
+    report.add({}, save_and_summarize(session.run_in_order(inputs.tensors), ""));
     report.finish();
     return;
   }

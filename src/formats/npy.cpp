@@ -7,6 +7,7 @@
 #include <charconv>
 #include <cstring>
 
+#include "backends/reference/evaluate.h"
 #include "core/error.h"
 #include "core/mapped_file.h"
 #include "core/math.h"
@@ -139,6 +140,11 @@ Tensor parse_npy(std::string_view rest) {
 Tensor read_npy(const std::filesystem::path& path) {
   const auto file = MappedFile::open(path);
   return with_context(path.string(), [&] { return parse_npy(file->bytes()); });
+}
+
+Tensor with_numpy_type(const Tensor& tensor) {
+  if (tensor.dtype() != DType::bf16) return tensor;
+  return reference::evaluate(Cast{DType::f32}, {tensor})[0];
 }
 
 void write_npy(const std::filesystem::path& path, const Tensor& tensor) {

@@ -12,4 +12,7 @@ Tensor read_npy(const std::filesystem::path& path);
 // The file is replaced whole or not at all.
 void write_npy(const std::filesystem::path& path, const Tensor& tensor);
 
+// NumPy has no bfloat16, so that becomes float32, which holds it exactly.
+Tensor with_numpy_type(const Tensor& tensor);
+
 }  // namespace lamina

@@ -91,10 +91,11 @@ void run_together(const Session& session, const Inputs& inputs, std::span<Item> 
   if (pictures.empty()) return;
   TensorMap feed = inputs.tensors;
   feed[inputs.picture_input.name] = stack(pictures, batch);
-  for (const auto& [name, output] : session.run(feed)) {
+  for (const auto& [name, output] : session.run_in_order(feed)) {
     int64_t row = 0;
     for (Item& item : items) {
-      if (item.result.error.empty()) item.result.outputs[name] = row_of(name, output, row++, batch);
+      if (!item.result.error.empty()) continue;
+      item.result.outputs.emplace_back(name, row_of(name, output, row++, batch));
     }
   }
 }

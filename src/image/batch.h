@@ -8,8 +8,8 @@
 namespace lamina {
 
 struct PictureResult {
-  TensorMap outputs;  // as for a batch of one
-  std::string error;  // names the file; empty if all went well
+  NamedTensors outputs;  // as for a batch of one
+  std::string error;     // names the file; empty if all went well
 };
 
 // Runs the model on each of the pictures, and reports them in order. They are decoded in parallel

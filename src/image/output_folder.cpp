@@ -49,13 +49,13 @@ fs::path OutputFolder::claim(const std::string& stem) {
   return is_source ? claim(stem) : path;
 }
 
-OutputFolder::Files OutputFolder::save(const std::string& prefix, const TensorMap& tensors) {
+OutputFolder::Files OutputFolder::save(const std::string& prefix, const NamedTensors& tensors) {
   Files files;
   for (const bool keeps_name : {true, false}) {  // so that "a/b" cannot take the file of "a_b"
     for (const auto& [name, tensor] : tensors) {
       if ((safe_stem(name) == name) != keeps_name) continue;
       files[name] = claim(safe_stem(prefix + name));
-      write_npy(files[name], tensor);
+      write_npy(files[name], with_numpy_type(tensor));
     }
   }
   return files;

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "lamina/model.h"
+#include "runtime/session.h"
 
 namespace lamina {
 
@@ -19,7 +19,7 @@ class OutputFolder {
   OutputFolder(std::filesystem::path folder, std::vector<std::filesystem::path> sources);
 
   // Returns each tensor's file, which is named after `prefix` and the tensor.
-  Files save(const std::string& prefix, const TensorMap& tensors);
+  Files save(const std::string& prefix, const NamedTensors& tensors);
 
  private:
   std::filesystem::path claim(const std::string& stem);

@@ -50,7 +50,7 @@ void rank(OutputSummary& summary, const Ranking& ranking) {
   }
 }
 
-void check_label_count(const TensorMap& outputs, int64_t count) {
+void check_label_count(const NamedTensors& outputs, int64_t count) {
   std::string shapes;
   for (const auto& [name, tensor] : outputs) {
     if (class_count(tensor.type()) == count) return;
@@ -61,7 +61,7 @@ void check_label_count(const TensorMap& outputs, int64_t count) {
 
 }  // namespace
 
-std::vector<OutputSummary> summarize(const TensorMap& outputs,
+std::vector<OutputSummary> summarize(const NamedTensors& outputs,
                                      const std::optional<Ranking>& ranking) {
   if (ranking && !ranking->labels.empty()) check_label_count(outputs, std::ssize(ranking->labels));
   std::vector<OutputSummary> summaries;

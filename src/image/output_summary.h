@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "lamina/model.h"
+#include "runtime/session.h"
 
 namespace lamina {
 
@@ -32,7 +32,7 @@ struct Ranking {
 
 // With a ranking, outputs that have a score for each class are ranked. Throws if there are labels
 // and no output has that many classes.
-std::vector<OutputSummary> summarize(const TensorMap& outputs,
+std::vector<OutputSummary> summarize(const NamedTensors& outputs,
                                      const std::optional<Ranking>& ranking);
 
 }  // namespace lamina

@@ -41,10 +41,12 @@ size_t resident_bytes(const Plan& plan) {
     names += fmt::format("{}'{}'", index == 0 ? "" : ", ", layers[index]);
   }
   if (layers.size() > kNamed) names += fmt::format(" and {} more", layers.size() - kNamed);
-  fail(
-      "{} has no trained weights for layer{} {}, so it can be profiled but not run; pass them with "
-      "--weights FILE (the `weights` option in code)",
-      info.path.empty() ? info.name : info.path.string(), layers.size() == 1 ? "" : "s", names);
+  const std::string remedy =
+      info.absent_data.empty() ? "pass them with --weights FILE (the `weights` option in code)"
+                               : fmt::format("put its data file '{}' beside it", info.absent_data);
+  fail("{} has no trained weights for layer{} {}, so it can be profiled but not run; {}",
+       info.path.empty() ? info.name : info.path.string(), layers.size() == 1 ? "" : "s", names,
+       remedy);
 }
 
 const Tensor& find_input(const TensorMap& tensors, const TensorInfo& input) {
@@ -122,6 +124,11 @@ std::shared_ptr<const CompiledModel> Session::compile(const InputShapes& shapes,
 }
 
 TensorMap Session::run(const TensorMap& inputs) const {
+  const NamedTensors outputs = run_in_order(inputs);
+  return {outputs.begin(), outputs.end()};
+}
+
+NamedTensors Session::run_in_order(const TensorMap& inputs) const {
   for (const auto& [name, tensor] : inputs) check_input_name(state_->inputs, name);
   std::vector<Tensor> tensors;
   PlanCache::Key key;
@@ -138,9 +145,9 @@ TensorMap Session::run(const TensorMap& inputs) const {
     throw;
   }
   std::vector<Tensor> results = model->plan.run(tensors);
-  TensorMap outputs;
+  NamedTensors outputs;
   for (size_t index = 0; index < results.size(); ++index) {
-    outputs.emplace(model->plan.outputs()[index].name, std::move(results[index]));
+    outputs.emplace_back(model->plan.outputs()[index].name, std::move(results[index]));
   }
   return outputs;
 }

@@ -18,6 +18,8 @@ struct CompiledModel {
   double plan_ms = 0;  // building the graph and the plan; packing weights comes on top
 };
 
+using NamedTensors = std::vector<std::pair<std::string, Tensor>>;
+
 // An opened network on a device, with its plans for the input shapes seen lately.
 // Safe to use from several threads.
 class Session {
@@ -43,6 +45,7 @@ class Session {
 
   // Checks names and types, plans for these shapes, and refuses seeded weights.
   TensorMap run(const TensorMap& inputs) const;
+  NamedTensors run_in_order(const TensorMap& inputs) const;  // that of the model's outputs
 
  private:
   struct State;
