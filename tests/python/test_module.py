@@ -7,8 +7,9 @@ from pathlib import Path
 from types import MappingProxyType
 
 import numpy as np
+import onnx
 import pytest
-from small_models import colour_classifier, difference, identity
+from small_models import colour_classifier, difference, identity, save_onnx
 
 import lamina
 
@@ -134,3 +135,37 @@ model.profile(runs=10_000)
         [sys.executable, "-c", script], cwd=package, capture_output=True, timeout=60
     )
     assert b"KeyboardInterrupt" in done.stderr
+
+
+def test_outputs_keep_the_models_order(cli, tmp_path):
+    names = ["z", "a", "m"]
+    path = identity(tmp_path, [2, 3], outputs=names)
+    assert list(lamina.load(path).run({"x": X})) == names
+    np.save(tmp_path / "x.npy", X)
+    (result,) = json.loads(cli("run", path, tmp_path / "x.npy", "--json").stdout)["results"]
+    assert [output["name"] for output in result["outputs"]] == names
+
+
+def test_a_bfloat16_output_becomes_float32(cli, tmp_path):
+    cast = onnx.helper.make_node("Cast", ["x"], ["y"], to=onnx.TensorProto.BFLOAT16)
+    path = save_onnx(tmp_path / "cast.onnx", [cast], {"x": [2, 3]}, ["y"])
+    model = lamina.load(path)
+    assert model.outputs[0].dtype == np.float32
+    np.testing.assert_array_equal(model.run({"x": X + 1e-4 * X})["y"], X, strict=True)
+    np.save(tmp_path / "x.npy", X)
+    cli("run", path, tmp_path / "x.npy", "--save", tmp_path)
+    np.testing.assert_array_equal(np.load(tmp_path / "y.npy"), X, strict=True)
+
+
+def test_a_batch_that_the_model_would_merge_is_refused(tmp_path):
+    nodes = [
+        onnx.helper.make_node("Constant", [], ["shape"], value_ints=[1, -1]),
+        onnx.helper.make_node("Reshape", ["x", "shape"], ["y"]),
+    ]
+    model = lamina.load(save_onnx(tmp_path / "flat.onnx", nodes, {"x": [1, 3]}, ["y"]))
+    assert model.run({"x": X[:1]})["y"].shape == (1, 3)
+    with pytest.raises(
+        lamina.Error, match="'y' would be 1x6, since the model fixes the batch at 1"
+    ):
+        model.run({"x": X})
+    assert lamina.load(identity(tmp_path, [1, 3])).run({"x": X})["y"].shape == (2, 3)

@@ -4,9 +4,10 @@ import json
 import shutil
 
 import numpy as np
+import onnx
 import pytest
 from PIL import Image
-from small_models import colour_classifier, difference, identity
+from small_models import colour_classifier, difference, identity, save_onnx
 
 COLOURS = ["red", "lime", "blue"]
 
@@ -92,7 +93,7 @@ def test_saved_files_stay_in_the_folder_and_apart(cli, tmp_path):
     assert set(tmp_path.iterdir()) == {folder, model}
     assert {*files.values(), str(source)} == set(map(str, folder.iterdir()))
     assert len({file.lower() for file in [*files.values(), str(source)]}) == len(names) + 1
-    assert files["A_B"] == str(folder / "A_B.npy")
+    assert files["a_b"] == str(folder / "a_b.npy")
 
 
 @pytest.mark.parametrize("batch", ["n", 1, 4, 32])
@@ -187,3 +188,28 @@ def test_trained_resnet50_agrees_with_pytorch_on_photographs(cli, shared_data, t
     agreed = sum(np.equal(ours, theirs))
     print(f"{agreed} of {len(paths)} top classes agree")
     assert agreed >= 499
+
+
+def test_absent_external_data_is_profiled_but_not_run(cli, tmp_path):
+    weights = onnx.numpy_helper.from_array(np.ones((3, 4), np.float32), "w")
+    nodes = [
+        onnx.helper.make_node("Relu", ["x"], ["positive"]),
+        onnx.helper.make_node("Transpose", ["w"], ["turned"], name="turn"),
+        onnx.helper.make_node("MatMul", ["positive", "turned"], ["y"]),
+    ]
+    path = save_onnx(tmp_path / "net.onnx", nodes, {"x": [1, 4]}, ["y"])
+    model = onnx.load(path)
+    model.graph.initializer.append(weights)
+    onnx.save(model, path, save_as_external_data=True, location="net.data", size_threshold=0)
+    np.save(tmp_path / "x.npy", np.ones((1, 4), np.float32))
+    run = "run", path, tmp_path / "x.npy", "--json"
+    assert results(cli(*run))[0]["outputs"][0]["values"] == [4, 4, 4]
+
+    (tmp_path / "net.data").unlink()
+    assert "seeded" in cli("inspect", path).stdout
+    assert "seeded" in cli("profile", path, "--runs", 1).stdout
+    refusal = cli(*run, status=2).stderr
+    assert "layer 'turn'" in refusal
+    assert "'net.data'" in refusal
+    assert "no trained weights" in cli(*run, "--outputs", "positive,w", status=2).stderr
+    assert results(cli(*run, "--outputs", "positive"))[0]["outputs"][0]["values"] == [1] * 4

@@ -1,17 +1,7 @@
 #include "formats/caffe/seeded.h"
 
-#include <cstring>
-
 namespace lamina::caffe {
 namespace {
-
-// Uniform in [-1, 1), by the SplitMix64 generator.
-float uniform(uint64_t seed, uint64_t index) {
-  uint64_t bits = seed + index * 0x9E3779B97F4A7C15U;
-  bits = (bits ^ (bits >> 30U)) * 0xBF58476D1CE4E5B9U;
-  bits = (bits ^ (bits >> 27U)) * 0x94D049BB133111EBU;
-  return static_cast<float>(static_cast<int32_t>(bits >> 32U)) * 0x1p-31F;
-}
 
 bool is_rectifier(const std::string& type) {
   return type == "ReLU" || type == "ReLU6" || type == "PReLU";
@@ -29,15 +19,6 @@ bool is_residual_sum(const Net& net, const Layer& layer) {
 }
 
 }  // namespace
-
-Tensor seeded_tensor(const Shape& shape, Spread spread, uint64_t seed) {
-  return Tensor::deferred({DType::f32, shape}, [=](int64_t first, std::span<std::byte> out) {
-    for (size_t index = 0; index < out.size() / sizeof(float); ++index) {
-      const float value = spread.centre + spread.radius * uniform(seed, first + index);
-      std::memcpy(out.data() + index * sizeof(float), &value, sizeof(float));
-    }
-  });
-}
 
 // A rectifier halves the mean square, so the layer before it doubles it. Each of n residual
 // branches adds 1/n, so that all together multiply it by less than e, however deep the net.

@@ -58,7 +58,7 @@ Names checked(const Names& names, const NameSet& known) {
 Model cut(const Model& model, const Names& inputs, const Names& outputs) {
   const NameSet known = tensor_names(model);
   const NameSet given(inputs.begin(), inputs.end());
-  Model part{.body = model.body};
+  Model part{.body = model.body, .seeded = model.seeded};
   part.body.outputs = checked(outputs.empty() ? model.body.outputs : outputs, known);
   if (part.body.outputs.empty()) fail("the model has no outputs");
   const NameSet needed = prune(part.body, given);
@@ -66,6 +66,7 @@ Model cut(const Model& model, const Names& inputs, const Names& outputs) {
   for (const std::string& name : checked(inputs, known)) {
     if (!needed.contains(name)) fail("no output depends on the input '{}'", name);
     part.inputs.push_back({name});
+    part.seeded.tensors.erase(name);
   }
   const bool is_whole = inputs.empty() && outputs.empty();
   for (const TensorInfo& input : model.inputs) {

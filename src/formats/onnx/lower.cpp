@@ -29,7 +29,9 @@ void find_unsupported(const Body& body, std::map<std::string, Names>& layers_by_
 
 class Lowering {
  public:
-  Graph run(const Model& model, const InputShapes& shapes) && {
+  explicit Lowering(const Seeded& seeded) : seeded_(seeded) {}
+
+  ImportedGraph run(const Model& model, const InputShapes& shapes) && {
     for (const TensorInfo& input : model.inputs) {
       with_context(fmt::format("input '{}'", input.name), [&] {
         const auto shape = shapes.find(input.name);
@@ -39,17 +41,19 @@ class Lowering {
     }
     const Values results = lower(model.body);
     for (size_t i = 0; i < results.size(); ++i) builder_.output(model.body.outputs[i], results[i]);
-    return std::move(builder_).finish();
+    return {std::move(builder_).finish(), std::move(seeded_layers_)};
   }
 
  private:
   Values lower(const Body& body) {
     for (const Node& node : body.nodes) with_context(describe(node), [&] { lower(node); });
+    for (const std::string& output : body.outputs) note_seeded(output, {output});
     return look_up(body.outputs);
   }
 
   void lower(const Node& node) {
     const Values inputs = look_up(node.inputs);
+    note_seeded(node.name, node.inputs);
     Layer layer(node, inputs, builder_);
     Values results;
     if (node.op == "If") {
@@ -92,6 +96,11 @@ class Lowering {
     builder_.begin_layer(std::move(layer));
   }
 
+  void note_seeded(const std::string& layer, const Names& reads) {
+    const auto is_seeded = [&](const std::string& name) { return seeded_.tensors.contains(name); };
+    if (std::ranges::any_of(reads, is_seeded)) seeded_layers_.push_back(layer);
+  }
+
   Values look_up(const Names& names) const {
     Values values;
     for (const std::string& name : names) {
@@ -102,6 +111,8 @@ class Lowering {
     return values;
   }
 
+  const Seeded& seeded_;
+  Names seeded_layers_;
   FoldingBuilder builder_;
   std::unordered_map<std::string, ValueId> values_;
 };
@@ -122,6 +133,8 @@ void check_supported(const Body& body) {
   if (!parts.empty()) fail("unsupported ops: {}", fmt::join(parts, "; "));
 }
 
-Graph lower(const Model& model, const InputShapes& shapes) { return Lowering().run(model, shapes); }
+ImportedGraph lower(const Model& model, const InputShapes& shapes) {
+  return Lowering(model.seeded).run(model, shapes);
+}
 
 }  // namespace lamina::onnx

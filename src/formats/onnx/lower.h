@@ -9,6 +9,6 @@ namespace lamina::onnx {
 void check_supported(const Body& body);
 
 // `model` has been through `cut` and `check_supported`. `shapes` covers each of its inputs.
-Graph lower(const Model& model, const InputShapes& shapes);
+ImportedGraph lower(const Model& model, const InputShapes& shapes);
 
 }  // namespace lamina::onnx

@@ -116,6 +116,7 @@ class Reader {
     Model model{.body =
                     inline_functions(body(fields[kModelGraph][0], graph, 0), *opset, functions)};
     declare(graph, model);
+    model.seeded = std::move(seeded_);
     return model;
   }
 
@@ -158,7 +159,7 @@ class Reader {
     if (fields.contains(kGraphSparseInitializer)) fail("sparse initializers are not supported");
     Body body;
     for (const std::string_view field : fields[kGraphInitializer]) {
-      const auto [name, tensor] = tensors_.read(field);
+      const auto [name, tensor] = tensors_.read(field, depth == 0 ? &seeded_ : nullptr);
       body.nodes.push_back(
           {.name = name, .op = "Constant", .outputs = {name}, .attributes = {{"value", tensor}}});
     }
@@ -201,6 +202,7 @@ class Reader {
   }
 
   TensorReader tensors_;
+  Seeded seeded_;
 };
 
 }  // namespace

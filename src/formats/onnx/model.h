@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <map>
+#include <set>
 #include <string>
 #include <variant>
 #include <vector>
@@ -46,10 +47,17 @@ struct Node {
 // "layer 'conv1' (Conv)", for messages.
 std::string describe(const Node& node);
 
+// The initializers that have seeded values, since their external data is not there.
+struct Seeded {
+  std::set<std::string> tensors;
+  std::string absent_file;
+};
+
 struct Model {
   std::vector<TensorInfo> inputs;
   Body body;                                   // with the model's functions inlined
   std::map<std::string, TensorInfo> declared;  // the tensors whose rank the file states
+  Seeded seeded;
 };
 
 // Weights stay in the file, or in its external data, as deferred tensors.

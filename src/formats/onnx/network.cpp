@@ -15,7 +15,7 @@ TensorType probe(const Model& model, int64_t batch, int64_t size) {
     if (!shape.empty() && shape[0] == kFreeDim) shape[0] = batch;
     std::replace(shape.begin(), shape.end(), kFreeDim, size);
   }
-  const Graph graph = lower(model, shapes);
+  const Graph graph = lower(model, shapes).graph;
   return graph.type(graph.outputs[0].value);
 }
 
@@ -52,15 +52,36 @@ Model select_part(const Model& whole, const OpenOptions& options) {
   return part;
 }
 
+// An export for one batch size may hold it in a Reshape, which would merge a larger batch's items.
+void check_batch_is_followed(const std::vector<TensorInfo>& declared, const Graph& graph) {
+  if (declared.empty() || declared[0].shape.size() < 2) return;
+  const int64_t exported = declared[0].shape[0];
+  const Shape& given = graph.shape(graph.inputs[0].value);
+  if (exported == kFreeDim || given.empty() || given[0] == exported) return;
+  for (const Port& output : graph.outputs) {
+    const Shape& shape = graph.shape(output.value);
+    if (graph.constant(output.value) != nullptr || shape.empty() || shape[0] != exported) continue;
+    fail(
+        "output '{}' would be {}, since the model fixes the batch at {}; export it with a free "
+        "batch",
+        output.name, to_string(shape), exported);
+  }
+}
+
 class OnnxNetwork final : public Network {
  public:
   OnnxNetwork(const std::filesystem::path& path, Model model)
-      : model_(std::move(model)), info_{path.stem().string(), "onnx", path, model_.inputs} {}
+      : model_(std::move(model)),
+        info_{path.stem().string(), "onnx", path, model_.inputs, {}, model_.seeded.absent_file} {}
 
   const NetworkInfo& info() const override { return info_; }
 
   ImportedGraph build(const InputShapes& shapes) const override {
-    return with_context(info_.path.string(), [&] { return ImportedGraph{lower(model_, shapes)}; });
+    return with_context(info_.path.string(), [&] {
+      ImportedGraph imported = lower(model_, shapes);
+      check_batch_is_followed(model_.inputs, imported.graph);
+      return imported;
+    });
   }
 
  private:

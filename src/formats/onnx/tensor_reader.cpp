@@ -1,11 +1,13 @@
 #include "formats/onnx/tensor_reader.h"
 
 #include <charconv>
+#include <cmath>
 #include <cstring>
 
 #include "backends/reference/evaluate.h"
 #include "core/error.h"
 #include "formats/onnx/schema.pb.h"
+#include "formats/seeded.h"
 #include "formats/wire.h"
 
 namespace lamina::onnx {
@@ -62,16 +64,36 @@ bool lies_in(const fs::path& path, const fs::path& folder) {
          folder.end();
 }
 
-// A model must not be able to read any file on the machine as its weights. Its data lies in its
-// own folder or, as in a download cache, is a link into the folder where the model really is.
-fs::path locate(const fs::path& model, const std::string& location) {
+fs::path place_of(const fs::path& model, const std::string& location) {
   const fs::path relative(location);
   if (location.empty() || location.find('\0') != std::string::npos || relative.is_absolute() ||
       std::find(relative.begin(), relative.end(), "..") != relative.end()) {
     fail("its data is at '{}', expected a path within the model's folder", location.c_str());
   }
+  return fs::absolute(model).parent_path() / relative;
+}
+
+bool is_absent(const fs::path& model, const std::string& location) {
+  std::error_code ignored;
+  return fs::status(place_of(model, location), ignored).type() == fs::file_type::not_found;
+}
+
+// Integers and short lists, such as the scales of Resize, may settle shapes.
+bool may_be_seeded(const TensorType& type) { return type.dtype == DType::f32 && type.size() > 8; }
+
+// A vector may be a variance, so it is positive. Other weights keep their input's mean square.
+Tensor seeded_weights(const Shape& shape, uint64_t seed) {
+  const int64_t size = element_count(shape);
+  if (std::ranges::max(shape) == size) return seeded_tensor(shape, kNearOne, seed);
+  const int64_t fan_in = size / shape.front();
+  return seeded_tensor(shape, {0, std::sqrt(3 / static_cast<float>(fan_in))}, seed);
+}
+
+// A model must not be able to read any file on the machine as its weights. Its data lies in its
+// own folder or, as in a download cache, is a link into the folder where the model really is.
+fs::path locate(const fs::path& model, const std::string& location) {
   const fs::path folder = fs::absolute(model).parent_path();
-  fs::path real = real_path(folder / relative);
+  fs::path real = real_path(place_of(model, location));
   if (!lies_in(real, real_path(folder)) && !lies_in(real, real_path(model).parent_path())) {
     fail("its data at '{}' is a link that leads out of the model's folder", location);
   }
@@ -102,7 +124,7 @@ DType to_dtype(int64_t code) {
   fail("ONNX element type {} is not supported", code);
 }
 
-std::pair<std::string, Tensor> TensorReader::read(std::string_view message) {
+std::pair<std::string, Tensor> TensorReader::read(std::string_view message, Seeded* seeded) {
   schema::Tensor proto;
   std::optional<std::string_view> raw;
   std::vector<std::string_view> float_runs;
@@ -112,7 +134,7 @@ std::pair<std::string, Tensor> TensorReader::read(std::string_view message) {
     return number == kRawDataField || number == schema::Tensor::kFloatsFieldNumber;
   });
   const auto elements = [&](const TensorType& type) {
-    if (proto.is_external()) return read_external(proto, type);
+    if (proto.is_external()) return read_external(proto, type, seeded);
     if (raw) return wire::tensor_in(*model_, *raw, type);
     if (float_runs.empty()) return from_listed(proto, type);
     if (float_runs.size() == 1 && proto.floats().empty() && type.dtype == DType::f32) {
@@ -131,7 +153,8 @@ std::pair<std::string, Tensor> TensorReader::read(std::string_view message) {
           })};
 }
 
-Tensor TensorReader::read_external(const schema::Tensor& proto, const TensorType& type) {
+Tensor TensorReader::read_external(const schema::Tensor& proto, const TensorType& type,
+                                   Seeded* seeded) {
   std::string location;
   size_t offset = 0;
   size_t length = type.byte_size();
@@ -142,6 +165,11 @@ Tensor TensorReader::read_external(const schema::Tensor& proto, const TensorType
   }
   if (length != type.byte_size()) {
     fail("its external data has {} bytes, expected {}", length, type.byte_size());
+  }
+  if (seeded != nullptr && may_be_seeded(type) && is_absent(model_->path(), location)) {
+    seeded->tensors.insert(proto.name());
+    seeded->absent_file = location;
+    return seeded_weights(type.shape, seeded->tensors.size());
   }
   return data_file(location).tensor_at(offset, type);
 }

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "core/mapped_file.h"
+#include "formats/onnx/model.h"
 
 namespace lamina::onnx {
 
@@ -21,11 +22,12 @@ class TensorReader {
  public:
   explicit TensorReader(std::shared_ptr<const MappedFile> model) : model_(std::move(model)) {}
 
-  // Gives the tensor's name and elements. `message` lies within the model's bytes.
-  std::pair<std::string, Tensor> read(std::string_view message);
+  // Gives the tensor's name and elements. `message` lies within the model's bytes. With `seeded`,
+  // weights whose external data is not there get seeded values and are listed in it.
+  std::pair<std::string, Tensor> read(std::string_view message, Seeded* seeded = nullptr);
 
  private:
-  Tensor read_external(const schema::Tensor& proto, const TensorType& type);
+  Tensor read_external(const schema::Tensor& proto, const TensorType& type, Seeded* seeded);
   const MappedFile& data_file(const std::string& location);
 
   std::shared_ptr<const MappedFile> model_;
