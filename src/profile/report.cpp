@@ -128,14 +128,14 @@ using LayerColumns = std::vector<LayerColumn>;
 LayerColumns speed_columns(const Scale& scale) {
   return {
       {words("Type", 3, 11), [](const Row& r) { return Cell{r.layer.type}; }},
-      {words("Output", 8), [](const Row& r) { return Cell{format_shapes(r.layer.shapes)}; }},
-      {words("Kernel", 5, 12), [](const Row& r) { return Cell{r.layer.kernel}; }},
+      {words("Output", 5, 16), [](const Row& r) { return Cell{format_shapes(r.layer.shapes)}; }},
+      {words("Kernel", 7, 12), [](const Row& r) { return Cell{r.layer.kernel}; }},
       {numbers(std::string(scale.unit())),
        [](const Row& r) { return r.scale.time(r.layer.timing.time_ms, Tone::strong); }},
       {numbers("Min", 10), [](const Row& r) { return r.scale.time(r.layer.timing.min_ms); }},
       {numbers("Max", 11), [](const Row& r) { return r.scale.time(r.layer.timing.max_ms); }},
       {numbers("Share"), [](const Row& r) { return r.scale.share(time_of(r.layer)); }},
-      {words("", 7), [](const Row& r) { return r.scale.bar(time_of(r.layer)); }},
+      {words("", 8), [](const Row& r) { return r.scale.bar(time_of(r.layer)); }},
       {numbers("Sum", 4), [](const Row& r) { return r.scale.share(r.running_ms, Tone::faint); }},
       {numbers("FLOPs", 6), [](const Row& r) { return figure(r.layer.flops, format_count); }},
       {numbers("GFLOP/s", 2), [](const Row& r) { return rate(r.layer.gflops()); }},

@@ -107,8 +107,8 @@ std::vector<Shape> settle_shapes(const std::vector<TensorInfo>& inputs, const In
     Shape& shape = shapes.emplace_back(found == given.end() ? input.shape : found->second);
     if (!shape.empty() && shape[0] == kFreeDim) shape[0] = 1;
     if (has_free_dim(shape)) {
-      fail("input '{0}' has shape {1}; give its free dimensions with --shape {0}={2}", input.name,
-           to_string(input.shape), to_string(trial_shapes({input}, {1, 3, 224})[0]));
+      fail("input '{0}' has shape {1}; give its free dimensions, for example with --shape {0}={2}",
+           input.name, to_string(input.shape), to_string(trial_shapes({input}, {1, 3, 224})[0]));
     }
   }
   return shapes;

@@ -103,6 +103,7 @@ TEST(Report, LeadsWithTheCostliestAndSumsTheRest) {
                                    [](const auto& line) { return line.starts_with("Layer"); });
   ASSERT_GT(lines.end() - header, 28);
   EXPECT_THAT(header[2], StartsWith("layer499 +1"));
+  EXPECT_THAT(header[2], HasSubstr("16x1024x112x112"));
   EXPECT_THAT(header[2], EndsWith("25%  compute"));
   EXPECT_THAT(header[27], AllOf(StartsWith("475 more rows"), HasSubstr("113050.0")));
   EXPECT_LT(lines.size(), 50);

@@ -123,10 +123,22 @@ def test_a_failed_save_keeps_the_old_file(cli, model, tmp_path):
     assert sorted(tmp_path.iterdir()) == [model, path]
 
 
+def test_too_large_a_plan_is_refused_before_its_inputs_are_made(cli, model):
+    def allow_little_memory():
+        resource.setrlimit(resource.RLIMIT_AS, (2**33, 2**33))
+
+    model.write_text(NETWORK.replace("num_output: 4", "num_output: 400"))
+    arguments = model, "--batch", 10**8, "--threads", 1
+    planned = json.loads(cli("inspect", *arguments, "--json").stdout)["planned_bytes"]
+    done = cli("profile", *arguments, status=2, preexec_fn=allow_little_memory)
+    assert f"this needs {planned / 1e9:.1f} GB" in done.stderr
+
+
 def test_table_in_a_pipe(cli, model):
     text = cli("profile", model, "--runs", 1).stdout
     assert max(map(len, text.splitlines())) <= 100
     assert "conv +1" in text
+    assert "1x4x6x6" in text
     assert "seeded" in text
     assert "\x1b" not in text
     assert "Scratch" not in text
