@@ -24,6 +24,11 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers
                     $<$<BOOL:${LAMINA_WERROR}>:-Werror>)
 
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  # Every Arm64 CPU has NEON. Highway's run-time choice would also ask for AES, which some lack.
+  add_compile_definitions(HWY_COMPILE_ONLY_STATIC TOOLCHAIN_MISS_SYS_AUXV_H)
+endif()
+
 include(cmake/components.cmake)
 find_package(fmt REQUIRED)
 find_package(Threads REQUIRED)

@@ -47,7 +47,8 @@ struct KernelInfo {
   size_t scratch_bytes = 0;
   size_t weight_bytes = 0;  // as the kernel stores them
   // How many nominal FLOPs the algorithm gets from one FLOP of the multiply-add units. Its
-  // compute ceiling is this times the device's peak.
+  // compute ceiling is this times the device's peak. Where it depends on the data, it is that of
+  // the latest run.
   double gain = 1;
   // The scratch is one equal share for each thread. All such kernels get the same area, so that a
   // thread's share stays in its own cache from one step to the next.

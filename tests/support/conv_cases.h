@@ -35,7 +35,7 @@ class ConvCases {
       op.parts.push_back({pick({16, between(1, 50)}), activation()});
       filters += op.parts.back().channels;
     }
-    const Tensor x = tensor({between(1, 2), between(1, 90), between(1, 9), between(1, 9)});
+    const Tensor x = activations({between(1, 2), between(1, 90), between(1, 9), between(1, 9)});
     TaskCase test(op);
     test.input(x, pixels(x.type())).constant(weights({filters, x.shape()[1], 1, 1}));
     test.constant(tensor({filters}));
@@ -45,7 +45,7 @@ class ConvCases {
 
   TaskCase dense() {
     const Tensor x =
-        tensor({between(1, 3), between(1, 7), pick({between(1, 99), between(700, 1700)})});
+        activations({between(1, 3), between(1, 7), pick({between(1, 99), between(700, 1700)})});
     TaskCase test(Dense{activation()});
     test.input(x).constant(weights({between(1, 70), x.shape()[2]}));
     return with_epilogue(test, dense_view);
@@ -62,6 +62,17 @@ class ConvCases {
   }
 
   Tensor tensor(const Shape& shape) { return random_tensor(shape, random_); }
+  // Half the time it is like a ReLU's output: many channels are zero over stretches of pixels.
+  Tensor activations(const Shape& shape) {
+    Tensor x = tensor(shape);
+    const int64_t stretch = pick({0, 0, 3, 40});
+    const std::span<float> values = x.mutable_values<float>();
+    for (int64_t i = 0; stretch > 0 && i < x.size(); i += between(0, stretch)) {
+      for (int64_t left = between(1, 3 * stretch); left > 0 && i < x.size(); --left)
+        values[i++] = 0;
+    }
+    return x;
+  }
   Tensor weights(const Shape& shape) {
     return random_tensor(
         shape, random_,
@@ -97,7 +108,7 @@ class ConvCases {
       const int64_t least = window.extent(axis) - window.pad_begin[axis] - window.pad_end[axis];
       shape.push_back(std::max<int64_t>(least, 1) + between(0, most_size - 1));
     }
-    const Tensor x = tensor(shape);
+    const Tensor x = activations(shape);
     const bool planar = groups == 1 && channels <= kMaxPlanarChannels && between(0, 2) > 0;
     TaskCase test(Conv{window, groups, activation()});
     test.input(x, planar ? dense_view(x.type()) : pixels(x.type()));

@@ -136,9 +136,9 @@ inline std::vector<std::byte> run_in_arena(Backend& backend, Step step,
   schedule.steps.push_back(std::move(step));
   schedule.steps.push_back({"out", backend.prepare(copy), {{Space::arena}}, {{Space::output}}});
   backend.load(schedule);
-  info = schedule.steps[1].kernel->info();
   std::vector<std::byte> after(before.size());
   backend.make_executor(schedule)->run(std::array{before.data()}, std::array{after.data()}, {});
+  info = schedule.steps[1].kernel->info();
   return after;
 }
 

@@ -30,9 +30,19 @@ std::string instruction_set_name(int64_t target) {
   }
 }
 
+// Asks Highway only once, since asking also undoes a choice of target.
 const std::vector<int64_t>& runnable_targets() {
-  static const std::vector<int64_t> kTargets = hwy::SupportedAndGeneratedTargets();
+  static const std::vector<int64_t> kTargets = [] {
+    std::vector<int64_t> targets = hwy::SupportedAndGeneratedTargets();
+    if (targets.empty()) targets.push_back(HWY_STATIC_TARGET);
+    return targets;
+  }();
   return kTargets;
+}
+
+std::atomic<int64_t>& target_in_use() {
+  static std::atomic<int64_t> target = runnable_targets().front();
+  return target;
 }
 
 // Null where there is no fast kernel.
@@ -74,7 +84,7 @@ class CpuBackend final : public Backend {
   DeviceInfo device() const override {
     return {"cpu",
             processor_name(),
-            instruction_set_name(hwy::SupportedAndGeneratedTargets().front()),
+            instruction_set_name(target_in_use()),
             context_.pool.threads(),
             {{"highway", fmt::format("{}.{}.{}", HWY_MAJOR, HWY_MINOR, HWY_PATCH)}}};
   }
@@ -130,6 +140,7 @@ std::vector<std::string> instruction_sets() {
 void use_instruction_set(std::string_view name) {
   for (const int64_t target : runnable_targets()) {
     if (instruction_set_name(target) == name) {
+      target_in_use() = target;
       hwy::DisableTargets(target - 1);  // better targets have lower bits
       return;
     }

@@ -29,7 +29,7 @@ namespace lamina::cpu::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
 using Floats = hn::ScalableTag<float>;
-using Vec = hn::Vec<Floats>;
+using Vec = hn::Vec<Floats>;  // on NEON, `Vec{}` is not zero
 inline constexpr Floats kFloats;
 inline constexpr int64_t kLanes = hn::MaxLanes(kFloats);
 inline constexpr int kRegisters = HWY_ARCH_X86 && kLanes < 16 ? 16 : 32;
@@ -38,8 +38,9 @@ inline constexpr int kRegisters = HWY_ARCH_X86 && kLanes < 16 ? 16 : 32;
 // compiler to keep a large array in registers across other loops.
 template <int Count, class Body>
 HWY_INLINE void unroll(const Body& body) {
-  [&]<int... Index>(std::integer_sequence<int, Index...>)
-      LAMINA_INLINE { (body(Index), ...); }(std::make_integer_sequence<int, Count>());
+  [&]<int... Index>(std::integer_sequence<int, Index...>) LAMINA_INLINE {
+    (body(std::integral_constant<int, Index>()), ...);
+  }(std::make_integer_sequence<int, Count>());
 }
 
 HWY_INLINE Vec zero() { return hn::Zero(kFloats); }

@@ -1,6 +1,6 @@
 #include "backends/cpu/thread_pool.h"
 
-#include <unistd.h>
+#include <pthread.h>
 
 #include <chrono>
 #include <system_error>
@@ -43,6 +43,13 @@ class DenormalsFlushed {
   uint64_t saved_ = float_mode();
 };
 
+// Counts the forks between the first pool's process and this one.
+int generation() {
+  static std::atomic<int> forks = 0;
+  [[maybe_unused]] static const int kRegistered = pthread_atfork(nullptr, nullptr, [] { ++forks; });
+  return forks;
+}
+
 // Spins until `done`, for a millisecond at most. It yields now and then, in case the thread that
 // it waits for needs this core.
 template <class Done>
@@ -61,7 +68,7 @@ bool spin_until(const Done& done) {
 
 }  // namespace
 
-ThreadPool::ThreadPool(int threads) : shares_(threads), process_(getpid()) {
+ThreadPool::ThreadPool(int threads) : shares_(threads), generation_(generation()) {
   try {
     for (int worker = 1; worker < threads; ++worker) {
       workers_.emplace_back([this, worker] { serve(worker); });
@@ -75,18 +82,20 @@ ThreadPool::ThreadPool(int threads) : shares_(threads), process_(getpid()) {
 ThreadPool::~ThreadPool() { stop(); }
 
 void ThreadPool::stop() {
+  if (generation() != generation_) {
+    // The handles name threads of the parent, so even detaching them would corrupt this process.
+    for (std::thread& worker : workers_) new (&worker) std::thread();
+    return;
+  }
   stopping_ = true;
   epoch_ += 2;
   epoch_.notify_all();
-  for (std::thread& worker : workers_) {
-    // After a fork the workers are gone, and the caller has been doing their jobs.
-    getpid() == process_ ? worker.join() : worker.detach();
-  }
+  for (std::thread& worker : workers_) worker.join();
 }
 
 void ThreadPool::dispatch(int64_t jobs, const void* body, Call call) {
   const DenormalsFlushed flushed;
-  if (jobs <= 1 || workers_.empty() || busy_.exchange(true)) {
+  if (jobs <= 1 || workers_.empty() || generation() != generation_ || busy_.exchange(true)) {
     for (int64_t job = 0; job < jobs; ++job) call(body, job, 0);
     return;
   }

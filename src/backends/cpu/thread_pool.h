@@ -54,7 +54,7 @@ class ThreadPool {
 
   std::vector<Share> shares_;
   std::vector<std::thread> workers_;
-  int process_;
+  int generation_;  // a forked child has none of the workers
   std::atomic<bool> busy_ = false;
   std::atomic<bool> failed_ = false;
   std::exception_ptr failure_;

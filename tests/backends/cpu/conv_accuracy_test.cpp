@@ -122,7 +122,7 @@ TEST_P(ConvAccuracy, AQuietFilterIsAsAccurateAsALoudOne) {
 
 // One filter alone is live, and it ignores the loud channels, so only a plain sum can get it right.
 TEST_P(ConvAccuracy, LoudChannelsThatMeetOnlyZeroWeights) {
-  for (const int64_t period : {2, 1000}) {
+  for (const int64_t period : {2, 12, 1000}) {
     check([&](Tensor& x, Tensor& weights) {
       const int64_t channels = weights.shape()[1];
       scale(x, 1, [&](int64_t channel) { return channel % channels % period == 1 ? 1e6F : 1; });
@@ -131,6 +131,33 @@ TEST_P(ConvAccuracy, LoudChannelsThatMeetOnlyZeroWeights) {
         if (i / taps % period == 1) weights.mutable_values<float>()[i] = 0;
       }
       scale(weights, 0, [](int64_t filter) { return filter == 0 ? 1 : 1e-9F; });
+    });
+  }
+}
+
+TEST_P(ConvAccuracy, OneDeadFilterDoesNotUpsetTheBalanceOfChannels) {
+  for (const float ratio : {1e2F, 1e4F, 1e6F}) {
+    check([&](Tensor& x, Tensor& weights) {
+      const Tensor before = Tensor::of(weights.shape(), floats(weights));
+      const int64_t channels = weights.shape()[1];
+      const auto loudness = [&](int64_t channel) {
+        return channel % channels * 12 < channels ? ratio : 1;
+      };
+      scale(x, 1, loudness);
+      scale(weights, 1, [&](int64_t channel) { return 1 / loudness(channel); });
+      for (int64_t i = 0; i < weights.size() / weights.shape()[0]; ++i) {
+        weights.mutable_values<float>()[i] = before.values<float>()[i] * 1e-12F;
+      }
+    });
+  }
+}
+
+TEST_P(ConvAccuracy, AlmostEmptyImages) {
+  for (const int64_t channels : {3, 8}) {
+    check([&](Tensor& x, Tensor&) {
+      scale(x, 1, [&](int64_t channel) { return channel < channels ? 1.0F : 0; });
+      for (const int axis : {2, 3})
+        scale(x, axis, [](int64_t cell) { return cell == 1 ? 1.0F : 0; });
     });
   }
 }

@@ -1,4 +1,5 @@
 #include "backends/cpu/choosing_backend.h"
+#include "backends/cpu/conv/zeros.h"
 #include "support/conv_cases.h"
 
 namespace lamina::testing {
@@ -60,6 +61,34 @@ TEST_P(ConvKernels, DirectOnlyUsesNoReducedMultiplicationForm) {
     const std::string name = backend->prepare(ConvCases(seed).conv().task)->info().name;
     EXPECT_THAT(name, ::testing::AnyOf("direct", "gemm", "depthwise"));
   }
+}
+
+TEST_P(ConvKernels, SkipsChannelsThatAreZeroInNeighbouringPixels) {
+  if (cpu::zero_routines() == nullptr) GTEST_SKIP() << "this instruction set has no picking tiles";
+  ChoosingBackend backend(2);
+  backend.choose = [](const std::vector<ConvChoice>& choices) { return choices.back(); };
+  std::mt19937 random(1);
+  // Live in a quarter of the channels, in none, and in one alone, which takes the plain product.
+  for (const int64_t period : {4, 0, 1000}) {
+    Tensor x = random_tensor({1, 960, 5, 7}, random);
+    for (int64_t i = 0; i < x.size(); ++i) {
+      if (period == 0 || i / 35 % period != 3) x.mutable_values<float>()[i] = 0;
+    }
+    TaskCase test(Conv{});
+    test.input(x, channels_last_view(x.type(), 960))
+        .constant(random_tensor({112, 960, 1, 1}, random));
+    test.constant(random_tensor({112}, random))
+        .output(channels_last_view(test.output_types()[0], 112));
+    const TaskResult result = run_task(backend, test);
+    EXPECT_LT(relative_error(result.outputs[0], test.expected()[0]), kDirectTolerance);
+    EXPECT_GE(result.kernel.gain, 4 * 1.5 * 0.99);
+  }
+}
+
+TEST_P(ConvKernels, TheInstructionSetOutlastsAQuestionAboutIt) {
+  const int64_t lanes = cpu::vector_lanes();
+  EXPECT_EQ(cpu::open({.threads = 1})->device().instruction_set, GetParam());
+  EXPECT_EQ(cpu::vector_lanes(), lanes);
 }
 
 // Planning alone, for any number of threads, on layers far larger than a test could run.

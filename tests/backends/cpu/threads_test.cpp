@@ -1,4 +1,6 @@
 #include <sched.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <ctime>
@@ -90,6 +92,24 @@ TEST(ThreadPool, DoesEachItemOnceForConcurrentCallers) {
   };
   const std::jthread other(call);
   call();
+}
+
+TEST(ThreadPool, AForkedChildUsesAndFreesAnInheritedPool) {
+  auto inherited = std::make_unique<cpu::ThreadPool>(4);
+  const pid_t child = fork();
+  if (child == 0) {
+    std::atomic<int64_t> sum = 0;
+    {
+      cpu::ThreadPool own(4);  // its threads take over the stacks of the parent's
+      inherited->run(5, [&](int64_t job, int) { sum += job; });
+      inherited.reset();
+      own.run(5, [&](int64_t job, int) { sum += job; });
+    }
+    _exit(sum == 20 ? 0 : 1);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
 }
 
 TEST(ThreadPool, HandsAnErrorToTheCallerAndGoesOn) {

@@ -17,6 +17,7 @@ namespace lamina::cpu::HWY_NAMESPACE {
 namespace {
 
 constexpr hn::RebindToSigned<Floats> kInts;
+constexpr int kMostSpikes = 2;
 constexpr int kRowsAtOnce = 4;  // hides the latency of each row's chain, and shares the gains
 
 // The largest power of two not above x, which is 0 for 0, and at most 2^126.
@@ -32,7 +33,6 @@ HWY_INLINE Vec inverse_power(Vec power) {
 
 // `peaks` holds the largest magnitude that each lane saw.
 HWY_INLINE RowScale scale_from(Vec peaks) {
-  constexpr size_t kMostSpikes = kLanes / 8;
   const Vec power = power_below(hn::MaxOfLanes(kFloats, peaks));
   const size_t large = hn::CountTrue(kFloats, peaks >= power * splat(0x1p-7F));
   return {hn::GetLane(inverse_power(power)), hn::GetLane(power), large <= kMostSpikes};
@@ -53,7 +53,9 @@ HWY_INLINE void for_row_groups(int64_t rows, const Body& body) {
   for (; row + kRowsAtOnce <= rows; row += kRowsAtOnce) {
     body.template operator()<kRowsAtOnce>(row);
   }
-  for (; row < rows; ++row) body.template operator()<1>(row);
+  unroll<kRowsAtOnce - 1>([&](auto index) LAMINA_INLINE {
+    if (rows - row == index + 1) body.template operator()<index + 1>(row);
+  });
 }
 
 // The larger of `peak`, which is not negative, and the magnitude of x.
@@ -69,6 +71,7 @@ HWY_INLINE Vec raise(Vec peak, Vec x) {
 HWY_FLATTEN RowScale measure_patch(const Patch& patch, int64_t depth, const float* gains) {
   const Patch local = patch;
   Vec peaks = zero();
+  Vec total = zero();
   for_vectors(depth, [&](int64_t k, int64_t count) HWY_ATTR {
     Vec high = zero();
     for (int64_t y = 0; y < local.rows; ++y) {
@@ -80,9 +83,16 @@ HWY_FLATTEN RowScale measure_patch(const Patch& patch, int64_t depth, const floa
       }
       high = hn::Max(high, row);
     }
-    peaks = raise(peaks, high * load(gains + k));
+    high *= hn::Abs(load(gains + k));
+    peaks = hn::Max(peaks, high);
+    total += high;
   });
-  return scale_from(peaks);
+  // The transforms magnify the error, so a tile also needs a fair share of its channels to be
+  // large.
+  RowScale scale = scale_from(peaks);
+  scale.spiky =
+      scale.spiky || sum_of_lanes(total) < scale.backward * static_cast<float>(depth) / 16;
+  return scale;
 }
 
 // All bits are set at the first entry of each pair. The pattern repeats every three vectors.
@@ -196,26 +206,28 @@ HWY_FLATTEN void row_terms(const float* data, int64_t pitch, int64_t rows, int64
   });
 }
 
-void row_peaks(const float* weights, int64_t width, int64_t depth, float* peaks) {
-  std::array<Vec, kMaxTileVectors> factors{};
-  factors.fill(zero());
-  const int64_t vectors = width / kLanes;
-  for (int64_t k = 0; k < depth; ++k) {
-    for (int64_t v = 0; v < vectors; ++v) {
-      factors[v] = hn::Max(factors[v], hn::Abs(load(weights + k * width + v * kLanes)));
-    }
-  }
-  for (Vec& factor : factors) factor = inverse_power(power_below(factor));
-  for (int64_t k = 0; k < depth; ++k) {
+void add_row_sizes(const float* filters, int64_t width, int64_t depth, RowSize* sizes) {
+  constexpr int kBias = 127;
+  std::array<float, kMaxTileVectors * kLanes> factors{};
+  for (int64_t column = 0; column < width; column += kLanes) {
     Vec peak = zero();
-    for (int64_t v = 0; v < vectors; ++v) {
-      peak = hn::Max(peak, hn::Abs(load(weights + k * width + v * kLanes)) * factors[v]);
+    for (int64_t k = 0; k < depth; ++k) peak = raise(peak, load(filters + k * width + column));
+    store(inverse_power(power_below(peak)), &factors[column]);
+  }
+  for (int64_t k = 0; k < depth; ++k) {
+    auto exponents = hn::Zero(kInts);
+    int64_t count = 0;
+    for (int64_t column = 0; column < width; column += kLanes) {
+      const Vec weight = hn::Abs(load(filters + k * width + column));
+      exponents += hn::ShiftRight<23>(hn::BitCast(kInts, weight * load(&factors[column])));
+      count += kLanes - static_cast<int64_t>(hn::CountTrue(kFloats, weight == zero()));
     }
-    peaks[k] = std::max(peaks[k], max_of_lanes(peak));
+    sizes[k] =
+        sizes[k] + RowSize{hn::GetLane(hn::SumOfLanes(kInts, exponents)) - kBias * count, count};
   }
 }
 
-// Scales one strip of a panel, and returns whether it is dense.
+// Does for one strip what scale_panel does.
 bool scale_strip(float* header, int64_t width, int64_t depth, const float* gains, float size) {
   float* const weights = header + kPanelHeaderRows * width;
   Vec peak = zero();
@@ -236,11 +248,14 @@ bool scale_strip(float* header, int64_t width, int64_t depth, const float* gains
   const Vec excess = hn::Sqrt(squares * splat(2 / static_cast<float>(depth))) / splat(size);
   const Vec backward = power_below(power_below(peak) * excess);
   const Vec forward = inverse_power(backward);
-  Vec large = zero();
+  const auto live = splat(static_cast<float>(live_rows));
+  Vec small = live;
+  Vec tiny = live;
   for (int64_t k = 0; k < depth; ++k) {
     const Vec weight = load(weights + k * width) * forward;
     store(weight, weights + k * width);
-    large += hn::IfThenElseZero(hn::Abs(weight) > splat(size * 0x1p-11F), splat(1));
+    small -= hn::IfThenElseZero(hn::Abs(weight) > splat(size * 0x1p-7F), splat(1));
+    tiny -= hn::IfThenElseZero(hn::Abs(weight) > splat(size * 0x1p-15F), splat(1));
   }
   Vec terms = zero();
   for (int64_t k = 0; k + kMixedPeriod <= depth; k += kMixedPeriod) {
@@ -250,8 +265,10 @@ bool scale_strip(float* header, int64_t width, int64_t depth, const float* gains
   }
   store(terms, header);
   store(backward, header + width);
-  const Vec enough = splat(0.875F * static_cast<float>(live_rows));
-  return hn::AllFalse(kFloats, hn::And(backward > zero(), large < enough));
+  // A row that is not spiky has too many large entries for all to meet a column's tiny weights.
+  const Vec spikes = splat(kMostSpikes);
+  const auto holes = hn::Or(tiny > spikes, small > hn::MulAdd(live, splat(1.0F / 12), spikes));
+  return hn::AllFalse(kFloats, hn::And(backward > zero(), holes));
 }
 
 bool scale_panel(float* panel, int64_t width, int64_t depth, const float* gains, float size) {
@@ -263,7 +280,7 @@ bool scale_panel(float* panel, int64_t width, int64_t depth, const float* gains,
 }
 
 const BalanceRoutines* routines() {
-  static constexpr BalanceRoutines kRoutines{measure_patch, scale_rows, row_terms, row_peaks,
+  static constexpr BalanceRoutines kRoutines{measure_patch, scale_rows, row_terms, add_row_sizes,
                                              scale_panel};
   return &kRoutines;
 }
@@ -279,9 +296,10 @@ HWY_EXPORT(routines);
 
 const BalanceRoutines& balance_routines() { return *HWY_DYNAMIC_DISPATCH(routines)(); }
 
-float channel_gain(float peak, int64_t index) {
-  if (peak == 0) return 0;
-  const float gain = std::ldexp(1.0F, std::clamp(std::ilogb(peak), -100, 0));
+float channel_gain(RowSize size, int64_t index) {
+  if (size.weights == 0) return 0;
+  const auto exponent = static_cast<int>(size.exponents / size.weights);
+  const float gain = std::ldexp(1.0F, std::clamp(exponent, -100, 0));
   const bool negative = std::popcount(static_cast<uint64_t>(index) * 0x9E3779B97F4A7C15U) % 2 == 1;
   return negative ? -gain : gain;
 }

@@ -5,15 +5,14 @@
 
 // The mixed product adds activations to weights, so it loses as many digits as their sizes differ.
 // Three exact scalings by powers of two bring them together:
-//  - each input channel has a gain, which evens out the weights of the channels. Its sign is
-//    pseudo-random, so that the terms of positive activations cancel and the sums stay small;
+//  - each input channel has a gain, the typical size of its weights. Its sign is pseudo-random, so
+//    that the terms of positive activations cancel and the sums stay small;
 //  - each column of weights is scaled to a root mean square near kWeightSize;
-//  - each row of activations is scaled to a largest magnitude between 1 and 2.
-// A row's scale depends on that row alone, so no image affects another.
+//  - each row of activations is scaled, on its own, to a largest magnitude between 1 and 2.
 //
 // The error is then small against a row's largest entry times a column's typical weight. A plain
-// sum does better where those never meet, so it takes over for a row that one or two entries
-// dominate (a "spiky" row), and for a panel with a column that is largely zeros.
+// sum does better where large entries meet only small weights, so it takes over for a row that a
+// few entries dominate (a "spiky" row), and for a panel whose columns have holes.
 namespace lamina::cpu {
 
 inline constexpr float kWeightSize = 0.25F;
@@ -43,6 +42,17 @@ struct RowScale {
   bool spiky;
 };
 
+// Gives the geometric mean of the weights in a row that are not zero, each against its column's
+// largest. Unlike a maximum, no single filter decides it. The sums are exact in any order.
+struct RowSize {
+  int64_t exponents = 0;
+  int64_t weights = 0;
+
+  RowSize operator+(const RowSize& other) const {
+    return {exponents + other.exponents, weights + other.weights};
+  }
+};
+
 struct BalanceRoutines {
   // `gains` may be read up to the end of its last vector.
   RowScale (*measure_patch)(const Patch& patch, int64_t depth, const float* gains);
@@ -56,17 +66,17 @@ struct BalanceRoutines {
   // Finds the terms of rows that are scaled already.
   void (*row_terms)(const float* data, int64_t pitch, int64_t rows, int64_t depth, RowFacts& facts);
 
-  // Raises peaks[k] to the largest weight in row k, each taken relative to its column's largest.
-  void (*row_peaks)(const float* weights, int64_t width, int64_t depth, float* peaks);
+  // Adds each row of a panel's filters to that row's size.
+  void (*add_row_sizes)(const float* filters, int64_t width, int64_t depth, RowSize* sizes);
 
   // Divides a panel's rows by the gains, scales its columns to `size` and fills its header.
-  // Returns whether its columns are dense enough for the mixed product.
+  // Returns whether its columns are free of holes.
   bool (*scale_panel)(float* panel, int64_t width, int64_t depth, const float* gains, float size);
 };
 
 const BalanceRoutines& balance_routines();
 
-// The gain of input channel `index`, whose weights have this peak. It is 0 if they are all zero.
-float channel_gain(float peak, int64_t index);
+// The gain of input channel `index`. It is 0 if all its weights are.
+float channel_gain(RowSize size, int64_t index);
 
 }  // namespace lamina::cpu

@@ -35,6 +35,10 @@ struct Rows {
 // The sums of one run, for one vector of channels.
 class Sums {
  public:
+  HWY_INLINE Sums() {
+    unroll<kRun>([&](int x) LAMINA_INLINE { sums_[x] = zero(); });
+  }
+
   // Adds `Taps` columns of the window. Output x reads the columns from x Stride on.
   template <int Taps, int Stride, class Read>
   HWY_INLINE void add(Rows rows, int64_t column_step, const Read& read) {

@@ -77,10 +77,10 @@ class DirectConv final : public GemmConv {
  public:
   explicit DirectConv(const Setup& setup)
       : GemmConv(setup, setup.problem.output_size, {{{0, setup.problem.filter_size()}}}),
-        pitch_(padded_pitch(weights_.slabs().front().depth.size() + kMaxLanes)) {}
+        pitch_(padded_pitch(weights_.slabs().front().depth.size() + 2 * kMaxLanes)) {}
 
   KernelInfo info() const override {
-    return describe(problem_.window.taps() == 1 ? "gemm" : "direct", problem_.multiply_adds());
+    return describe(problem_.window.taps() == 1 ? "gemm" : "direct");
   }
 
   void pack(std::shared_ptr<float> storage) override {
@@ -97,27 +97,62 @@ class DirectConv final : public GemmConv {
   }
 
  private:
-  bool reads_in_place() const { return problem_.is_pointwise() && !weights_.is_mixed(); }
-  int64_t scratch_floats() const override { return reads_in_place() ? 0 : block_rows() * pitch_; }
+  using Bands = std::array<Band, kMaxBlockRows / kMaxPickingRows>;
 
-  // Makes the scaled rows in the scratch, a few at a time so that they stay in the nearest cache.
-  void balance_rows(const float* input, const Job& job, Range depth, const float* gains,
-                    Gemm& gemm) const {
-    const int64_t step = round_up(ceil_div(4096, depth.size()), 4);
-    for (int64_t row = 0; row < job.rows.size(); row += step) {
-      const Range pixels{job.rows.begin + row, std::min(job.rows.end, job.rows.begin + row + step)};
-      float* to = job.scratch + row * pitch_;
-      const float* from = to;
-      int64_t from_pitch = pitch_;
-      if (problem_.is_pointwise()) {
-        from_pitch = problem_.input_pitch;
-        from = input + pixels.begin * from_pitch + depth.begin;
-      } else {
-        gather_(problem_, input, pixels, depth, to, pitch_);
-      }
-      balance_.scale_rows(from, from_pitch, to, pitch_, pixels.size(), depth.size(),
-                          gains + depth.begin, gemm.facts(), row);
+  bool reads_in_place() const { return problem_.is_pointwise() && !weights_.is_mixed(); }
+  // Each band has a further row for its picks.
+  int64_t scratch_floats() const override {
+    return reads_in_place() ? 0 : (block_rows() + ceil_div(block_rows(), kMaxPickingRows)) * pitch_;
+  }
+
+  // Where a band's rows are: in the input, or gathered into their place in the scratch.
+  std::pair<const float*, int64_t> source_of(const float* input, const Job& job, Range rows,
+                                             Range depth) const {
+    const Range pixels{job.rows.begin + rows.begin, job.rows.begin + rows.end};
+    if (problem_.is_pointwise()) {
+      return {input + pixels.begin * problem_.input_pitch + depth.begin, problem_.input_pitch};
     }
+    float* to = job.scratch + rows.begin * pitch_;
+    gather_(problem_, input, pixels, depth, to, pitch_);
+    return {to, pitch_};
+  }
+
+  // Makes the scaled rows in the scratch, a band at a time, and leaves out the zeros of those bands
+  // in which that pays. Returns the bands, or none if all are whole.
+  std::span<const Band> pack_rows(const float* input, const Job& job, Range depth,
+                                  const float* gains, Bands& bands, RowFacts& facts) const {
+    // Picking slows a tile by a tenth, and packing for it costs over half a strip.
+    const auto strips = static_cast<double>(weights_.strips_of(job.panels).size());
+    const double most_live = (0.88 - 0.6 / strips) * static_cast<double>(depth.size());
+    const int64_t count = ceil_div(job.rows.size(), kMaxPickingRows);
+    int64_t picking = 0;
+    for (int64_t index = 0; index < count; ++index) {
+      Band& band = bands[index];
+      band = {Range{0, job.rows.size()}.piece(index, count), depth.size(), nullptr};
+      const int64_t rows = band.rows.size();
+      float* to = job.scratch + band.rows.begin * pitch_;
+      const auto [from, from_pitch] = source_of(input, job, band.rows, depth);
+      LiveBits live;
+      // Data that has shown no zeros is searched only now and then.
+      const bool searches = zeros_ != nullptr && (picking > 0 || index % 4 == 0);
+      const int64_t kept =
+          searches ? zeros_->find_live(from, from_pitch, rows, depth.size(), live) : depth.size();
+      if (static_cast<double>(kept) > most_live) {
+        balance_.scale_rows(from, from_pitch, to, pitch_, rows, depth.size(), gains, facts,
+                            band.rows.begin);
+        continue;
+      }
+      auto* picks = reinterpret_cast<int32_t*>(job.scratch + (block_rows_ + index) * pitch_);
+      std::array<float, kMaxSlabDepth + kMaxLanes * 2> kept_gains;
+      band.depth = round_up(std::max<int64_t>(kept, 1), kMixedPeriod);
+      band.picks = picks;
+      ++picking;
+      zeros_->keep_live(from, from_pitch, to, pitch_, rows, depth.size(), live, gains,
+                        kept_gains.data(), picks);
+      balance_.scale_rows(to, pitch_, to, pitch_, rows, band.depth, kept_gains.data(), facts,
+                          band.rows.begin);
+    }
+    return std::span(bands).first(picking > 0 ? count : 0);
   }
 
   void run_group(const Buffers& buffers, const Job& job, Range panels, Gemm& gemm) const {
@@ -125,10 +160,13 @@ class DirectConv final : public GemmConv {
     const float* input = job.input + group * problem_.group_channels();
     for (const PackedWeights::Slab& slab : weights_.slabs()) {
       const float* rows = job.scratch;
+      Bands storage;
+      std::span<const Band> bands;
       if (reads_in_place()) {
         rows = input + job.rows.begin * problem_.input_pitch + slab.depth.begin;
       } else if (weights_.is_mixed()) {
-        balance_rows(input, job, slab.depth, weights_.gains(group), gemm);
+        bands = pack_rows(input, job, slab.depth, weights_.gains(group) + slab.depth.begin, storage,
+                          gemm.facts());
       } else {
         gather_(problem_, input, job.rows, slab.depth, job.scratch, pitch_);
       }
@@ -136,8 +174,9 @@ class DirectConv final : public GemmConv {
                            : panels.end < job.panels.end
                                ? weights_.data(weights_.slabs()[0], panels.end)
                                : job.weights_after;
-      gemm.multiply({rows, reads_in_place() ? problem_.input_pitch : pitch_, slab, panels, after},
-                    epilogue_, buffers, job.rows.begin);
+      gemm.multiply(
+          {rows, reads_in_place() ? problem_.input_pitch : pitch_, slab, panels, after, bands},
+          epilogue_, buffers, job.rows.begin);
     }
   }
 
@@ -150,6 +189,8 @@ class DirectConv final : public GemmConv {
   }
 
   int64_t pitch_;
+  int64_t block_rows_ = block_rows();
+  const ZeroRoutines* zeros_ = zero_routines();
   decltype(&HWY_NAMESPACE::gather) gather_ = HWY_DYNAMIC_DISPATCH(gatherer)();
 };
 

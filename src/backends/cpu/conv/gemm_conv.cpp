@@ -123,40 +123,52 @@ void GemmConv::look_ahead(const Buffers& buffers, Range rows, Range next, Range 
                 problem_.channels);
 }
 
-void GemmConv::run(const Buffers& buffers) const {
-  const int64_t jobs = row_blocks_ * column_parts_;
-  const size_t share = buffers.scratch_bytes / pool_.threads() / kCacheLine * kCacheLine;
-  pool_.run(jobs, [&](int64_t job, int worker) {
-    const int64_t index = job % row_blocks_;
-    const Range rows = block(index);
-    const Range panels = part(job / row_blocks_);
-    const bool continues =
-        index + 1 < row_blocks_ && job + 1 != jobs * (worker + 1) / pool_.threads();
-    Lookahead lookahead;
-    look_ahead(buffers, rows, continues ? block(index + 1) : Range{}, panels, lookahead);
+int64_t GemmConv::start_job(const Buffers& buffers, int64_t job, int worker) const {
+  const Range own = Range{0, row_blocks_ * column_parts_}.piece(worker, pool_.threads());
+  const int64_t index = job % row_blocks_;
+  const bool follows = index > 0 && job != own.begin;
+  const bool continues = index + 1 < row_blocks_ && job + 1 != own.end;
+  const Range rows = block(index);
+  const Range panels = part(job / row_blocks_);
+  Lookahead lookahead;
+  look_ahead(buffers, rows, continues ? block(index + 1) : Range{}, panels, lookahead);
 
-    auto* scratch = reinterpret_cast<float*>(buffers.scratch + worker * share);
-    const float* input = buffers.input(kData);
-    if (staging_) {
-      const Area area = inputs_of(rows);
-      input = staging_->stage(input, area.lines, area.columns, scratch);
-    }
-    // What lies after this layer's weights is the next layer's.
-    const float* after =
-        continues ? weights_.data(weights_.slabs().front(), panels.begin) : weights_.end();
-    const bool repeats = index > 0 && job != jobs * worker / pool_.threads();
-    Gemm gemm(weights_, tiles_, rows.size(),
-              {repeats && continues && weights_stay_cached_, repeats}, lookahead);
-    run_job(buffers, {input, rows, panels, scratch + staged_floats_, after}, gemm);
-  });
+  const size_t share = buffers.scratch_bytes / pool_.threads() / kCacheLine * kCacheLine;
+  auto* scratch = reinterpret_cast<float*>(buffers.scratch + worker * share);
+  const float* input = buffers.input(kData);
+  if (staging_) {
+    const Area area = inputs_of(rows);
+    input = staging_->stage(input, area.lines, area.columns, scratch);
+  }
+  // What lies after this layer's weights is the next layer's.
+  const float* after =
+      continues ? weights_.data(weights_.slabs().front(), panels.begin) : weights_.end();
+  Gemm gemm(weights_, tiles_, rows.size(),
+            {.weights = follows && continues && weights_stay_cached_, .targets = follows},
+            lookahead);
+  run_job(buffers, {input, rows, panels, scratch + staged_floats_, after}, gemm);
+  return gemm.skipped();
 }
 
-KernelInfo GemmConv::describe(const std::string& algorithm, double multiply_adds) const {
+void GemmConv::run(const Buffers& buffers) const {
+  std::atomic<int64_t> skipped = 0;
+  pool_.run(row_blocks_ * column_parts_, [&](int64_t job, int worker) {
+    if (const int64_t count = start_job(buffers, job, worker); count != 0) skipped += count;
+  });
+  if (skipped_ != skipped) skipped_ = skipped.load();
+}
+
+KernelInfo GemmConv::describe(const std::string& algorithm) const {
+  int64_t depth = 0;
+  for (const PackedWeights::Slab& slab : weights_.slabs()) depth += slab.depth.size();
+  const double strips = static_cast<double>(epilogue_.strips().size());
+  const double terms = static_cast<double>(rows() * depth) - static_cast<double>(skipped_) / strips;
   const double mixed = weights_.mixed_share();
   return {.name = algorithm + (mixed > 0 ? " mixed" : ""),
           .scratch_bytes = (staged_floats_ + scratch_floats()) * sizeof(float) * pool_.threads(),
           .weight_bytes = weights_.bytes(),
-          .gain = nominal_multiply_adds_ / multiply_adds / (1 - mixed / 3),
+          .gain = nominal_multiply_adds_ / (terms * static_cast<double>(problem_.filters())) /
+                  (1 - mixed / 3),
           .per_thread_scratch = true};
 }
 

@@ -39,8 +39,7 @@ class GemmConv : public PackedKernel {
   virtual void run_job(const Buffers& buffers, const Job& job, Gemm& gemm) const = 0;
   virtual int64_t scratch_floats() const = 0;  // of one worker
 
-  // `multiply_adds` are those that the algorithm does, before the mixed product.
-  KernelInfo describe(const std::string& algorithm, double multiply_adds) const;
+  KernelInfo describe(const std::string& algorithm) const;
 
   int64_t rows() const { return problem_.batch * grid_[0] * grid_[1]; }
   int64_t block_rows() const;   // at most
@@ -59,6 +58,8 @@ class GemmConv : public PackedKernel {
     Range columns;
   };
 
+  // Returns the multiply-adds of vectors that it skipped.
+  int64_t start_job(const Buffers& buffers, int64_t job, int worker) const;
   Range block(int64_t index) const;
   Range part(int64_t index) const {
     return Range{0, std::ssize(weights_.panels())}.piece(index, column_parts_);
@@ -76,6 +77,7 @@ class GemmConv : public PackedKernel {
   int64_t column_parts_;
   int64_t row_blocks_;
   int64_t staged_floats_ = 0;
+  mutable std::atomic<int64_t> skipped_ = 0;  // in the latest run, so that its ceiling is known
   bool weights_stay_cached_ = weights_.bytes() <= caches().l2_bytes / 3;
 };
 

@@ -36,7 +36,7 @@ PackedWeights::PackedWeights(const ConvProblem& problem, const Epilogue& epilogu
 }
 
 int64_t PackedWeights::slab_depth(int64_t depth, int64_t lanes) {
-  const int64_t most = lanes == kMaxLanes ? 768 : 384;
+  const int64_t most = lanes == kMaxLanes ? kMaxSlabDepth : kMaxSlabDepth / 2;
   // A multiple of both the mixed product's period and every vector width.
   return std::min(depth, round_up(ceil_div(depth, ceil_div(depth, most)), 3 * kMaxLanes));
 }
@@ -51,12 +51,12 @@ void PackedWeights::pack(const ConvProblem& problem, std::shared_ptr<float> stor
   data_ = std::move(storage);
   const int64_t size = problem.filter_size();
   const CopyMatrix copy = matrix_copier(DType::f32);
-  std::vector<float> peaks(mixed_ ? problem.groups * size : 0);
+  std::vector<RowSize> sizes(mixed_ ? problem.groups * size : 0);
   std::mutex merging;
   pool.run_ranges(std::ssize(panels_), 0, [&](int64_t begin, int64_t end) {
     std::vector<float> strip_filters(lanes_ * size);
     std::vector<float> filters;
-    std::vector<float> own_peaks(peaks.size());
+    std::vector<RowSize> own_sizes(sizes.size());
     for (int64_t index = begin; index < end; ++index) {
       const Panel& panel = panels_[index];
       const int64_t width = panel.strips.size() * lanes_;
@@ -67,14 +67,14 @@ void PackedWeights::pack(const ConvProblem& problem, std::shared_ptr<float> stor
         std::fill(strip_filters.begin() + strip.count * size, strip_filters.end(), 0.0F);
         copy(strip_filters.data(), {1, size}, &filters[v * lanes_], {width, 1}, size, lanes_);
       }
-      if (mixed_) balance_.row_peaks(filters.data(), width, size, &own_peaks[panel.group * size]);
+      if (mixed_)
+        balance_.add_row_sizes(filters.data(), width, size, &own_sizes[panel.group * size]);
       fill_panel(index, filters.data(), make_rows);
     }
     const std::lock_guard lock(merging);
-    std::transform(peaks.begin(), peaks.end(), own_peaks.begin(), peaks.begin(),
-                   [](float a, float b) { return std::max(a, b); });
+    std::transform(sizes.begin(), sizes.end(), own_sizes.begin(), sizes.begin(), std::plus());
   });
-  if (mixed_) find_gains(peaks, size, row_of);
+  if (mixed_) find_gains(sizes, size, row_of);
   pool.run(std::ssize(panels_), [&](int64_t panel, int) { scale_panel(panel); });
 }
 
@@ -98,18 +98,17 @@ void PackedWeights::fill_panel(int64_t panel, const float* filters, const MakeRo
   }
 }
 
-void PackedWeights::find_gains(const std::vector<float>& peaks, int64_t filter_size,
+void PackedWeights::find_gains(const std::vector<RowSize>& sizes, int64_t filter_size,
                                const RowOfEntry& row_of) {
-  const int64_t groups = std::ssize(peaks) / filter_size;
-  gains_.resize(groups * depth_ + kMaxLanes);
+  const int64_t groups = std::ssize(sizes) / filter_size;
+  std::vector<RowSize> rows(groups * depth_ + kMaxLanes);
   for (int64_t entry = 0; entry < filter_size; ++entry) {
     const int64_t row = row_of(entry);
     for (int64_t group = 0; group < groups; ++group) {
-      float& peak = gains_[group * depth_ + row];
-      peak = std::max(peak, peaks[group * filter_size + entry]);
+      rows[group * depth_ + row] = rows[group * depth_ + row] + sizes[group * filter_size + entry];
     }
   }
-  for (int64_t k = 0; k < std::ssize(gains_); ++k) gains_[k] = channel_gain(gains_[k], k);
+  for (const RowSize& row : rows) gains_.push_back(channel_gain(row, std::ssize(gains_)));
 }
 
 void PackedWeights::scale_panel(int64_t index) {

@@ -70,7 +70,7 @@ class PackedWeights {
 
  private:
   void fill_panel(int64_t panel, const float* filters, const MakeRows& make_rows);
-  void find_gains(const std::vector<float>& peaks, int64_t filter_size, const RowOfEntry& row_of);
+  void find_gains(const std::vector<RowSize>& sizes, int64_t filter_size, const RowOfEntry& row_of);
   void scale_panel(int64_t index);
 
   const Epilogue& epilogue_;

@@ -58,12 +58,48 @@ HWY_INLINE Vec add_triple(Vec sum, const float& a0, const float& a1, const float
 #endif
 }
 
+// The rows of a panel's weights, in order or as a list picks them.
+template <int Vectors, bool Picks>
+class PanelCursor {
+ public:
+  static constexpr int64_t kWidth = Vectors * kLanes;
+
+  HWY_INLINE explicit PanelCursor(const Tiles& tiles)
+      : row_(tiles.panel + kPanelHeaderRows * kWidth),
+        end_(row_ + tiles.depth * kWidth),
+        pick_(tiles.picks),
+        last_pick_(Picks ? pick_ + tiles.depth : nullptr) {}
+
+  HWY_INLINE const float* at(int k) const {
+    if constexpr (!Picks) return row_ + k * kWidth;
+    return reinterpret_cast<const float*>(reinterpret_cast<const char*>(row_) +
+                                          int64_t{pick_[k]} * Vectors);
+  }
+  HWY_INLINE bool has(int64_t count) const {
+    return Picks ? pick_ != last_pick_ : row_ + count * kWidth <= end_;
+  }
+  HWY_INLINE void advance(int64_t count) {
+    if constexpr (Picks) {
+      pick_ += count;
+    } else {
+      row_ += count * kWidth;
+    }
+  }
+
+ private:
+  const float* row_;
+  const float* end_;
+  const int32_t* pick_;
+  const int32_t* last_pick_;
+};
+
 // The sums of one tile, which live in registers.
-template <Product Kind, int Rows, int Vectors>
+template <Product Kind, int Rows, int Vectors, bool Picks>
 class Tile {
  public:
   HWY_INLINE Tile(Tiles& tiles, int64_t row) : tiles_(tiles), row_(row) {
-    const Row terms = panel_row(tiles.panel, 0);
+    unroll<Vectors>([&](int v) LAMINA_INLINE { column_terms_[v] = zero(); });
+    const Row terms = Picks ? column_terms_ : load_row(tiles.panel);
     each([&](int r, int v, Vec& sum) LAMINA_INLINE {
       sum = Kind == Product::plain ? zero() : terms[v] - splat(tiles.terms[row + r]);
     });
@@ -71,39 +107,33 @@ class Tile {
 
   HWY_INLINE void accumulate() {
     RowCursor<Rows> a(tiles_.rows + row_ * tiles_.pitch, tiles_.pitch);
-    const float* panel = tiles_.panel + kPanelHeaderRows * kWidth;
-    const float* const end = panel + tiles_.depth * kWidth;
+    Panel b(tiles_);
     Lookahead::Walk& walk = tiles_.lookahead->walk();
     const char* activations = walk.next;
     const char* weights = tiles_.prefetch.next;
-    for (; panel + kMixedPeriod * kWidth <= end; panel += kMixedPeriod * kWidth) {
+    for (; b.has(kMixedPeriod); a.advance(kMixedPeriod), b.advance(kMixedPeriod)) {
       fetch(activations);
       fetch(activations + kCacheLine);
       activations += walk.step;
-      const int64_t step = tiles_.prefetch.step;
-      unroll<Prefetch::kLeastLines>([&](int line) LAMINA_INLINE { fetch(weights + line * step); });
-      weights += Prefetch::kLeastLines * step;
-      if (HWY_UNLIKELY(tiles_.prefetch.lines > Prefetch::kLeastLines)) {
-        for (int64_t line = tiles_.prefetch.lines; line > Prefetch::kLeastLines; --line) {
-          fetch(weights);
-          weights += step;
-        }
-      }
+      weights = fetch_weights(weights);
       if constexpr (Kind == Product::plain) {
-        unroll<kMixedPeriod>([&](int k) LAMINA_INLINE { add_single(a, panel, k); });
+        unroll<kMixedPeriod>([&](int k) LAMINA_INLINE { add_single(a, b, k); });
       } else {
-        add_mixed(a, panel, 0, 4);
-        add_mixed(a, panel, 2, 5);
+        add_mixed(a, b, 0, 4);
+        add_mixed(a, b, 2, 5);
       }
-      a.advance(kMixedPeriod);
     }
     walk.next = activations;
     tiles_.prefetch.next = weights;
-    for (; panel < end; panel += kWidth, a.advance(1)) add_single(a, panel, 0);
+    if constexpr (!Picks) {
+      for (; b.has(1); a.advance(1), b.advance(1)) add_single(a, b, 0);
+    } else if constexpr (Kind != Product::plain) {
+      each([&](int, int v, Vec& sum) LAMINA_INLINE { sum -= column_terms_[v]; });
+    }
   }
 
   HWY_INLINE void send_to_targets() {
-    const Row column_scales = panel_row(tiles_.panel, 1);
+    const Row column_scales = load_row(tiles_.panel + Panel::kWidth);
     const float* row_scales = tiles_.scales + row_;
     unroll<Vectors>([&](int v) LAMINA_INLINE {
       finish<Rows>(tiles_.targets[v], Rows, tiles_.pixel + row_, 1,
@@ -115,7 +145,7 @@ class Tile {
 
   template <bool Adds>
   HWY_INLINE void write_products() {
-    const Row column_scales = panel_row(tiles_.panel, 1);
+    const Row column_scales = load_row(tiles_.panel + Panel::kWidth);
     const int64_t pitch = tiles_.pitch;
     float* const first = tiles_.products + row_ * pitch;
     each([&](int r, int v, Vec& sum) LAMINA_INLINE {
@@ -126,13 +156,24 @@ class Tile {
 
  private:
   using Row = std::array<Vec, Vectors>;
-  static constexpr int64_t kWidth = Vectors * kLanes;
+  using Panel = PanelCursor<Vectors, Picks>;
 
   static HWY_INLINE void fetch(const char* address) { __builtin_prefetch(address, 0, 2); }
 
-  static HWY_INLINE Row panel_row(const float* panel, int k) {
+  HWY_INLINE const char* fetch_weights(const char* next) const {
+    const int64_t step = tiles_.prefetch.step;
+    unroll<Prefetch::kLeastLines>([&](int line) LAMINA_INLINE { fetch(next + line * step); });
+    next += Prefetch::kLeastLines * step;
+    if (HWY_UNLIKELY(tiles_.prefetch.lines > Prefetch::kLeastLines)) {
+      for (int64_t line = tiles_.prefetch.lines; line > Prefetch::kLeastLines; --line, next += step)
+        fetch(next);
+    }
+    return next;
+  }
+
+  static HWY_INLINE Row load_row(const float* data) {
     Row row{};
-    unroll<Vectors>([&](int v) LAMINA_INLINE { row[v] = load(panel + k * kWidth + v * kLanes); });
+    unroll<Vectors>([&](int v) LAMINA_INLINE { row[v] = load(data + v * kLanes); });
     return row;
   }
 
@@ -143,18 +184,23 @@ class Tile {
     });
   }
 
-  HWY_INLINE void add_single(const RowCursor<Rows>& a, const float* panel, int k) {
-    const Row b = panel_row(panel, k);
+  HWY_INLINE void add_single(const RowCursor<Rows>& a, const Panel& panel, int k) {
+    const Row b = load_row(panel.at(k));
     each([&](int r, int v, Vec& sum)
              LAMINA_INLINE { sum = hn::MulAdd(splat(a.at(r, k)), b[v], sum); });
   }
 
   // The pair at `k`, and the single term at `single`.
-  HWY_INLINE void add_mixed(const RowCursor<Rows>& a, const float* panel, int k, int single) {
-    const Row b0 = panel_row(panel, k);
-    const Row b1 = panel_row(panel, k + 1);
+  HWY_INLINE void add_mixed(const RowCursor<Rows>& a, const Panel& panel, int k, int single) {
+    const Row b0 = load_row(panel.at(k));
+    const Row b1 = load_row(panel.at(k + 1));
+    if constexpr (Picks) {
+      unroll<Vectors>([&](int v) LAMINA_INLINE {
+        column_terms_[v] = hn::MulAdd(b0[v], b1[v], column_terms_[v]);
+      });
+    }
     if constexpr (kRegisters == 32) {
-      const Row b2 = panel_row(panel, single);
+      const Row b2 = load_row(panel.at(single));
       each([&](int r, int v, Vec& sum) LAMINA_INLINE {
         sum =
             add_triple<Kind>(sum, a.at(r, k), a.at(r, k + 1), a.at(r, single), b0[v], b1[v], b2[v]);
@@ -170,6 +216,7 @@ class Tile {
   Tiles& tiles_;
   int64_t row_;
   std::array<Row, Rows> sums_{};
+  Row column_terms_{};  // picked rows pair up anew, so the panel's own terms do not serve
 };
 
 HWY_INLINE void fetch_outputs(const Target& target, int64_t pixel, int rows) {
@@ -182,15 +229,15 @@ HWY_INLINE void fetch_outputs(const Target& target, int64_t pixel, int rows) {
   }
 }
 
-template <Product Kind, int Rows, int Vectors>
+template <Product Kind, int Rows, int Vectors, bool Picks>
 void multiply_tiles(Tiles& tiles) {
   for (int64_t row = tiles.range.begin; row < tiles.range.end; row += Rows) {
     if (tiles.cold_targets) {
       for (int v = 0; v < Vectors; ++v) fetch_outputs(tiles.targets[v], tiles.pixel + row, Rows);
     }
-    Tile<Kind, Rows, Vectors> tile(tiles, row);
+    Tile<Kind, Rows, Vectors, Picks> tile(tiles, row);
     tile.accumulate();
-    if (tiles.targets != nullptr) {
+    if (Picks || tiles.targets != nullptr) {
       tile.send_to_targets();
     } else if (tiles.adds) {
       tile.template write_products<true>();
@@ -200,31 +247,35 @@ void multiply_tiles(Tiles& tiles) {
   }
 }
 
-constexpr int max_rows(Product product, int vectors) {
+constexpr int max_rows(Product product, int vectors, bool picking) {
   constexpr bool kHasMixed = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2;
   if (product == Product::mixed && !kHasMixed) return 0;
   if (product == Product::mixed_from_memory && HWY_TARGET != HWY_AVX3) return 0;
   const bool plain = product == Product::plain;
+  if (picking)
+    return HWY_TARGET != HWY_AVX3 ? 0 : vectors == 3 ? kMaxPickingRows / 2 : kMaxPickingRows;
   if (kRegisters == 32) return std::array{10, 10, plain ? 8 : 6}[vectors - 1];
   return std::array{8, plain ? 6 : 4, 0}[vectors - 1];
 }
 
-template <Product Kind, int Vectors, int... Index>
-constexpr TileSet make_set(std::integer_sequence<int, Index...>) {
-  return {sizeof...(Index), {nullptr, &multiply_tiles<Kind, Index + 1, Vectors>...}};
+template <Product Kind, int Vectors, bool Picks>
+constexpr TileSet make_set() {
+  return []<int... Index>(std::integer_sequence<int, Index...>) {
+    return TileSet{sizeof...(Index),
+                   {nullptr, &multiply_tiles<Kind, Index + 1, Vectors, Picks>...}};
+  }(std::make_integer_sequence<int, max_rows(Kind, Vectors, Picks)>());
 }
 
 template <Product Kind>
-constexpr std::array<TileSet, kMaxTileVectors> make_sets() {
-  return {make_set<Kind, 1>(std::make_integer_sequence<int, max_rows(Kind, 1)>()),
-          make_set<Kind, 2>(std::make_integer_sequence<int, max_rows(Kind, 2)>()),
-          make_set<Kind, 3>(std::make_integer_sequence<int, max_rows(Kind, 3)>())};
+constexpr std::array<TileSet, size_t{2} * kMaxTileVectors> make_sets() {
+  return {make_set<Kind, 1, false>(), make_set<Kind, 2, false>(), make_set<Kind, 3, false>(),
+          make_set<Kind, 1, true>(),  make_set<Kind, 2, true>(),  make_set<Kind, 3, true>()};
 }
 
-const TileSet* find_set(Product product, int64_t vectors) {
+const TileSet* find_set(Product product, int64_t vectors, bool picking) {
   static constexpr std::array kSets{make_sets<Product::plain>(), make_sets<Product::mixed>(),
                                     make_sets<Product::mixed_from_memory>()};
-  return &kSets[static_cast<size_t>(product)][vectors - 1];
+  return &kSets[static_cast<size_t>(product)][vectors - 1 + (picking ? kMaxTileVectors : 0)];
 }
 
 }  // namespace
@@ -236,8 +287,8 @@ namespace lamina::cpu {
 
 HWY_EXPORT(find_set);
 
-const TileSet& tile_set(Product product, int64_t vectors) {
-  return *HWY_DYNAMIC_DISPATCH(find_set)(product, vectors);
+const TileSet& tile_set(Product product, int64_t vectors, bool picking) {
+  return *HWY_DYNAMIC_DISPATCH(find_set)(product, vectors, picking);
 }
 
 }  // namespace lamina::cpu

@@ -22,7 +22,9 @@ enum class Product : uint8_t {
 
 inline constexpr int64_t kMixedPeriod = 6;  // two pairs, then two single terms
 inline constexpr int kMaxTileRows = 10;
+inline constexpr int kMaxPickingRows = 8;
 inline constexpr int kMaxTileVectors = 3;
+inline constexpr int64_t kMaxSlabDepth = 768;
 
 // A panel is up to kMaxTileVectors strips of a weight matrix, stored row by row, after one row of
 // negated column terms and one of column scales.
@@ -43,6 +45,8 @@ struct Tiles {
   int64_t pitch;
   int64_t depth;
   const float* panel;
+  // For tiles that pick: the row of the panel that each entry meets, times the bytes of a vector.
+  const int32_t* picks;
   const float* terms;
   const float* scales;
   const Target* targets;  // one for each strip; if null, the sums go to `products`
@@ -61,6 +65,6 @@ struct TileSet {
   std::array<void (*)(Tiles&), kMaxTileRows + 1> by_rows{};
 };
 
-const TileSet& tile_set(Product product, int64_t vectors);
+const TileSet& tile_set(Product product, int64_t vectors, bool picking = false);
 
 }  // namespace lamina::cpu

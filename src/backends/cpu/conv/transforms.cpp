@@ -45,7 +45,7 @@ HWY_INLINE Line<N> transform_input(const Line<N>& d) {
     out[Index + 1] = hn::NegMulAdd(splat(kPoint), q, xq);
     return out;
   } else {
-    Line<N> out{};
+    Line<N> out = d;
     if constexpr (N % 2 == 0) out[N - 2] = dot<N, N - 2, N - 2, 0>(d);
     out[N - 1] = dot<N, N, N - 1, 0>(d);
     return out;
@@ -172,6 +172,7 @@ template <int N>
 void filter(const float* coefficients, int64_t taps, const float* from, int64_t width, float* to) {
   for (int64_t column = 0; column < width; column += kLanes) {
     Line<N> sums{};
+    LAMINA_UNROLL for (int i = 0; i < N; ++i) sums[i] = zero();
     for (int64_t tap = 0; tap < taps; ++tap) {
       const Vec weight = load(from + tap * width + column);
       LAMINA_UNROLL for (int i = 0; i < N; ++i) {

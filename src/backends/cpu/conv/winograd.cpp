@@ -93,11 +93,8 @@ class WinogradConv final : public GemmConv {
   }
 
   KernelInfo info() const override {
-    int64_t depth = 0;
-    for (const PackedWeights::Slab& slab : weights_.slabs()) depth += slab.depth.size();
     return describe(
-        fmt::format("winograd {}x{}{}", y_.outputs, x_.outputs, phased_ ? " phased" : ""),
-        static_cast<double>(rows() * depth) * static_cast<double>(problem_.filters()));
+        fmt::format("winograd {}x{}{}", y_.outputs, x_.outputs, phased_ ? " phased" : ""));
   }
 
   void pack(std::shared_ptr<float> storage) override {
