@@ -1,4 +1,5 @@
 #include "backends/cpu/choosing_backend.h"
+#include "backends/cpu/conv/balance.h"
 #include "backends/cpu/conv/zeros.h"
 #include "support/conv_cases.h"
 
@@ -89,6 +90,19 @@ TEST_P(ConvKernels, TheInstructionSetOutlastsAQuestionAboutIt) {
   const int64_t lanes = cpu::vector_lanes();
   EXPECT_EQ(cpu::open({.threads = 1})->device().instruction_set, GetParam());
   EXPECT_EQ(cpu::vector_lanes(), lanes);
+}
+
+// Whatever lies after the gains or a row must not reach the sums.
+TEST_P(ConvKernels, ScalingReadsNothingPastItsDepth) {
+  if (cpu::tile_set(cpu::Product::mixed, 1).max_rows == 0) GTEST_SKIP() << "no mixed product";
+  std::vector<float> values(32, NAN);
+  std::fill_n(values.begin(), 6, 1.0F);
+  std::vector<float> scaled(32);
+  cpu::RowFacts facts{};
+  cpu::balance_routines().scale_rows(values.data(), 0, scaled.data(), 0, 1, 6, values.data(), facts,
+                                     0);
+  EXPECT_EQ(facts.scales[0], 1);
+  EXPECT_EQ(facts.terms[0], 2);
 }
 
 // Planning alone, for any number of threads, on layers far larger than a test could run.

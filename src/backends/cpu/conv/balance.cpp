@@ -83,7 +83,7 @@ HWY_FLATTEN RowScale measure_patch(const Patch& patch, int64_t depth, const floa
       }
       high = hn::Max(high, row);
     }
-    high *= hn::Abs(load(gains + k));
+    high *= hn::Abs(load(gains + k, count));
     peaks = hn::Max(peaks, high);
     total += high;
   });
@@ -168,7 +168,7 @@ HWY_FLATTEN void scale_rows(const float* from, int64_t from_pitch, float* to, in
     std::array<Vec, Group> factors{};
     LAMINA_UNROLL for (int r = 0; r < Group; ++r) factors[r] = zero();
     for_vectors(depth, [&](int64_t k, int64_t count) HWY_ATTR {
-      const Vec gain = load(gains + k);
+      const Vec gain = load(gains + k, count);
       LAMINA_UNROLL for (int r = 0; r < Group; ++r) {
         factors[r] = raise(factors[r], load(source + r * from_pitch + k, count) * gain);
       }
@@ -181,7 +181,7 @@ HWY_FLATTEN void scale_rows(const float* from, int64_t from_pitch, float* to, in
     }
     PairSums<Group> sums(depth);
     for_vectors(depth, [&](int64_t k, int64_t count) HWY_ATTR {
-      const Vec gain = load(gains + k);
+      const Vec gain = load(gains + k, count);
       sums.move_to(k);
       LAMINA_UNROLL for (int r = 0; r < Group; ++r) {
         const Vec x = load(source + r * from_pitch + k, count) * gain * factors[r];

@@ -54,7 +54,6 @@ struct RowSize {
 };
 
 struct BalanceRoutines {
-  // `gains` may be read up to the end of its last vector.
   RowScale (*measure_patch)(const Patch& patch, int64_t depth, const float* gains);
 
   // Writes scaled rows, in whole vectors, to `to`, which may be `from`. Their facts start at

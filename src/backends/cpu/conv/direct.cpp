@@ -143,7 +143,7 @@ class DirectConv final : public GemmConv {
         continue;
       }
       auto* picks = reinterpret_cast<int32_t*>(job.scratch + (block_rows_ + index) * pitch_);
-      std::array<float, kMaxSlabDepth + kMaxLanes * 2> kept_gains;
+      std::array<float, kMaxSlabDepth + kMaxLanes> kept_gains;
       band.depth = round_up(std::max<int64_t>(kept, 1), kMixedPeriod);
       band.picks = picks;
       ++picking;
