@@ -15,9 +15,20 @@ namespace {
 // Copies `rows` runs, or zeros if `from` is null. It may write up to a vector past each run.
 HWY_INLINE void copy_runs(const float* from, int64_t from_pitch, float* to, int64_t to_pitch,
                           int64_t rows, int64_t count) {
-  for (int64_t row = 0; row < rows; ++row) {
-    for (int64_t i = 0; i < count; i += kLanes) {
-      store(from ? load(from + row * from_pitch + i, count - i) : zero(), to + row * to_pitch + i);
+  if (rows == 0) return;
+  for (int64_t i = 0; i < count; i += kLanes) {
+    const auto copy = [&](const auto& read) LAMINA_INLINE {
+      _Pragma("GCC unroll 4") for (int64_t row = 0; row < rows; ++row)
+          store(read(row), to + row * to_pitch + i);
+    };
+    if (from == nullptr) {
+      copy([](int64_t) LAMINA_INLINE { return zero(); });
+    } else if (count - i >= kLanes) {
+      copy([&](int64_t row) LAMINA_INLINE { return load(from + row * from_pitch + i); });
+    } else {
+      copy([&](int64_t row) LAMINA_INLINE {
+        return load(from + row * from_pitch + i, std::min(count - i, kLanes - 1));
+      });
     }
   }
 }
