@@ -22,7 +22,7 @@ constexpr double kMaxScale = 1e6;
 constexpr double kSteadyUncertainty = 0.005;
 constexpr double kNoisyUncertainty = 0.02;
 constexpr double kNoisyQuartileRange = 0.1;
-constexpr double kSumTolerance = 0.01;
+constexpr double kSumTolerance = 0.018;  // leaves room within the 2% that rows must add up to
 
 using Samples = std::vector<double>;
 

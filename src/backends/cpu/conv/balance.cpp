@@ -233,6 +233,7 @@ bool scale_strip(float* header, int64_t width, int64_t depth, const float* gains
   Vec peak = zero();
   int64_t live_rows = 0;
   for (int64_t k = 0; k < depth; ++k) {
+    __builtin_prefetch(weights + (k + 48) * width);
     const Vec weight = load(weights + k * width) * splat(gains[k] == 0 ? 0 : 1 / gains[k]);
     store(weight, weights + k * width);
     peak = hn::Max(peak, hn::Abs(weight));
