@@ -138,8 +138,7 @@ class DepthwiseConv final : public PackedKernel {
     const auto [height, width] = problem_.input_size;
     const int64_t top = line % problem_.output_size[0] * window.strides[0] - window.pad_begin[0];
     const auto taps_before = [&](int64_t y) {
-      return std::min(window.kernel[0],
-                      ceil_div(std::max<int64_t>(y - top, 0), window.dilations[0]));
+      return std::min(window.kernel[0], steps_below(y, top, window.dilations[0]));
     };
     const Range taps{taps_before(0), taps_before(height)};
     const int64_t row_floats = width * problem_.input_pitch;

@@ -94,8 +94,7 @@ Staging::Source Staging::source_of(const float* input, int64_t line, Pair phase,
   const auto [top, left] = problem_.window.pad_begin;
   const int64_t y = line % staged_.input_size[0] * block_[0] + phase[0] - top;
   const auto columns_before = [&](int64_t cell) {
-    return std::clamp(ceil_div(std::max<int64_t>(cell - phase[1], 0), block_[1]), columns.begin,
-                      columns.end);
+    return std::clamp(steps_below(cell, phase[1], block_[1]), columns.begin, columns.end);
   };
   const Range real{columns_before(left),
                    columns_before(std::min(left + width, reach(problem_, 1)))};

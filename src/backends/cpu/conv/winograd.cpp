@@ -35,7 +35,7 @@ struct TiledAxis {
       for (int64_t first = base; first < std::min(size, base + step); ++first) {
         const int64_t origin = first - problem.window.pad_begin[axis];
         const auto points_before = [&](int64_t cell) {
-          return std::min(points, ceil_div(std::max<int64_t>(cell - origin, 0), step));
+          return std::min(points, steps_below(cell, origin, step));
         };
         const Range real{points_before(0), points_before(problem.input_size[axis])};
         spans.push_back({first, std::min(tile, ceil_div(size - first, step)),

@@ -25,8 +25,7 @@ Reach reach_of(const Pool& op, int axis, int64_t index, int64_t size) {
   const Window& window = op.window;
   const int64_t start = index * window.strides[axis] - window.pad_begin[axis];
   const auto taps_before = [&](int64_t cell) {
-    return std::min(ceil_div(std::max<int64_t>(cell - start, 0), window.dilations[axis]),
-                    window.kernel[axis]);
+    return std::min(steps_below(cell, start, window.dilations[axis]), window.kernel[axis]);
   };
   const int64_t count = taps_before(size) - taps_before(0);
   if (count == 0) return {0, 0, 0};
