@@ -35,9 +35,7 @@ find_package(Threads REQUIRED)
 
 # In dependency order: a folder may include only those before it.
 foreach(folder core graph backends passes formats runtime image profile cli)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${folder}/CMakeLists.txt)
-    add_subdirectory(src/${folder})
-  endif()
+  add_subdirectory(src/${folder})
 endforeach()
 
 if(LAMINA_PYTHON)
