@@ -11,9 +11,9 @@
 namespace lamina {
 
 // An op is a struct of attributes with a name, a shape rule (`infer`) and, if it computes, a cost.
-using Op = std::variant<Conv, SplitConv, Dense, MatMul, Pool, Lrn, Resize, Unary, Binary, Affine,
-                        Select, Cast, Reduce, Softmax, LayerNorm, Copy, Reshape, Transpose, Slice,
-                        Broadcast, Concat, Pad, Gather>;
+using Op = std::variant<Conv, SplitConv, ConvTranspose, Dense, MatMul, Pool, Lrn, Resize, Unary,
+                        Binary, Affine, Select, Cast, Reduce, Softmax, LayerNorm, Copy, Reshape,
+                        Transpose, Slice, Broadcast, Concat, Pad, Gather>;
 
 std::string_view op_name(const Op& op);
 

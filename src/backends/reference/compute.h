@@ -14,6 +14,7 @@ inline double element_or(const Inputs& in, size_t input, int64_t index, double a
 }
 
 void compute(const Conv& op, const Inputs& in, Tensor& y);
+void compute(const ConvTranspose& op, const Inputs& in, Tensor& y);
 void compute(const Dense& op, const Inputs& in, Tensor& y);
 void compute(const MatMul& op, const Inputs& in, Tensor& y);
 

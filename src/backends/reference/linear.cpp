@@ -26,19 +26,29 @@ float finish(const Activation& activation, const Inputs& in, double sum, int64_t
   return static_cast<float>(activate(activation, sum));
 }
 
-// Lists what the window at `cell` covers in successive planes, in the order of the weights.
-void read_patch(const Window& window, const float* plane, Pair size, Pair cell,
-                std::span<double> patch) {
+// Calls `body(tap, offset)` for the real cells that the window at `cell` covers in successive
+// planes, until `taps` have gone by in the order of the weights.
+template <class Body>
+void for_each_tap(const Window& window, Pair size, Pair cell, int64_t taps, const Body& body) {
   const int64_t top = cell[0] * window.strides[0] - window.pad_begin[0];
   const int64_t left = cell[1] * window.strides[1] - window.pad_begin[1];
-  for (auto next = patch.begin(); next != patch.end(); plane += size[0] * size[1]) {
-    for (int64_t row = top; row < top + window.extent(0); row += window.dilations[0]) {
-      for (int64_t column = left; column < left + window.extent(1); column += window.dilations[1]) {
+  const int64_t bottom = top + window.extent(0);
+  const int64_t right = left + window.extent(1);
+  for (int64_t tap = 0, plane = 0; tap < taps; plane += size[0] * size[1]) {
+    for (int64_t row = top; row < bottom; row += window.dilations[0]) {
+      for (int64_t column = left; column < right; column += window.dilations[1], ++tap) {
         const bool inside = row >= 0 && row < size[0] && column >= 0 && column < size[1];
-        *next++ = inside ? plane[row * size[1] + column] : 0;
+        if (inside) body(tap, plane + row * size[1] + column);
       }
     }
   }
+}
+
+void read_patch(const Window& window, const float* planes, Pair size, Pair cell,
+                std::span<double> patch) {
+  std::fill(patch.begin(), patch.end(), 0);
+  for_each_tap(window, size, cell, std::ssize(patch),
+               [&](int64_t tap, int64_t offset) { patch[tap] = planes[offset]; });
 }
 
 }  // namespace
@@ -66,6 +76,36 @@ void compute(const Conv& op, const Inputs& in, Tensor& y) {
         out[index] = finish(op.activation, in, sum, channel, index);
       }
     }
+  }
+}
+
+void compute(const ConvTranspose& op, const Inputs& in, Tensor& y) {
+  const Shape& from = in[kData]->shape();
+  const Shape& to = y.shape();
+  const float* x = in[kData]->values<float>().data();
+  const float* weights = in[kWeights]->values<float>().data();
+  const int64_t pixels = from[2] * from[3];
+  const int64_t sources = from[1] / op.groups;
+  const int64_t depth = in[kWeights]->size() / from[1];
+  const int64_t group_size = to[1] / op.groups * to[2] * to[3];
+  std::vector<double> sums(y.size());
+  std::vector<double> patch(depth);
+  for (int64_t group = 0; group < from[0] * op.groups; ++group) {
+    for (int64_t pixel = 0; pixel < pixels; ++pixel) {
+      std::fill(patch.begin(), patch.end(), 0);
+      for (int64_t plane = group * sources; plane < (group + 1) * sources; ++plane) {
+        const double value = x[plane * pixels + pixel];
+        const float* filter = weights + plane % from[1] * depth;
+        for (int64_t tap = 0; tap < depth; ++tap) patch[tap] += value * filter[tap];
+      }
+      for_each_tap(
+          op.window, {to[2], to[3]}, {pixel / from[3], pixel % from[3]}, depth,
+          [&](int64_t tap, int64_t cell) { sums[group * group_size + cell] += patch[tap]; });
+    }
+  }
+  const std::span<float> out = y.mutable_values<float>();
+  for (int64_t index = 0; index < y.size(); ++index) {
+    out[index] = finish({}, in, sums[index], index / (to[2] * to[3]) % to[1], index);
   }
 }
 

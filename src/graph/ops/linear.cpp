@@ -64,6 +64,34 @@ int64_t SplitConv::flops(const Operands& in, const TensorType& out) const {
   return weighted_flops(in, out);
 }
 
+TensorType ConvTranspose::infer(const Operands& in) const {
+  window.check();
+  Window{.pad_end = output_padding}.check();
+  const Shape& x = in.floats(kData, "input", 4);
+  const Shape& weights = in.floats(kWeights, "weight tensor", 4);
+  if (groups < 1 || x[1] % groups != 0) fail("{} groups do not divide {} channels", groups, x[1]);
+  const Shape expected{x[1], weights[1], window.kernel[0], window.kernel[1]};
+  if (weights != expected || in[kWeights].size() == 0) {
+    fail("the weights have shape {}, but an input of {} needs {} with no empty axis",
+         to_string(weights), to_string(x), to_string(expected));
+  }
+  Shape shape{x[0], weights[1] * groups, 0, 0};
+  for (const int axis : {0, 1}) {
+    if (x[2 + axis] == 0) fail("the input is empty: {}", to_string(x));
+    const int64_t whole = element_count({x[2 + axis] - 1, window.strides[axis]}) +
+                          window.extent(axis) + output_padding[axis];
+    shape[2 + axis] = whole - window.pad_begin[axis] - window.pad_end[axis];
+    if (shape[2 + axis] < 1) fail("the padding takes all {} cells of the output", whole);
+  }
+  in.check_optional(kBias, "bias", {shape[1]});
+  in.check_optional(kResidual, "residual", shape);
+  return {DType::f32, shape};
+}
+
+int64_t ConvTranspose::flops(const Operands& in, const TensorType&) const {
+  return weighted_flops(in, in[kData]);
+}
+
 TensorType Dense::infer(const Operands& in) const {
   Shape shape = in.floats(kData, "input");
   const Shape& weights = in.floats(kWeights, "weight tensor", 2);

@@ -35,6 +35,20 @@ struct SplitConv {
   int64_t flops(const Operands& in, const TensorType& out) const;
 };
 
+// The adjoint of Conv, plus bias and residual: input cell i adds tap k to output cell
+// i stride + k dilation - pad_begin. Weights are [in, out / groups, height, width]. An output axis
+// has (size - 1) stride + extent - pad_begin - pad_end + output_padding cells.
+// `optimize` lowers it to Conv and movement ops, so no back end sees it.
+struct ConvTranspose {
+  static constexpr std::string_view kName = "ConvTranspose";
+  Window window;
+  int64_t groups = 1;
+  Pair output_padding{0, 0};
+
+  TensorType infer(const Operands& in) const;
+  int64_t flops(const Operands& in, const TensorType& out) const;
+};
+
 // y = activation(x weights' + bias + residual), over the last axis of x. Weights are [out, in].
 struct Dense {
   static constexpr std::string_view kName = "Dense";
