@@ -106,6 +106,13 @@ class Executor {
   virtual void run(std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs,
                    std::span<double> step_ms) = 0;
 
+  // Runs, and tells of steps as they end. A device that cannot tell of each tells of none.
+  virtual void run_observed(std::span<const std::byte* const> inputs,
+                            std::span<std::byte* const> outputs,
+                            const std::function<void(size_t step)>& /*ended*/) {
+    run(inputs, outputs, {});
+  }
+
   // On a remote device, runs again on the inputs that are there, and gives the time without copies.
   virtual std::optional<double> replay_ms() { return std::nullopt; }
 };

@@ -21,6 +21,24 @@ class HostExecutor final : public Executor {
   void run(std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs,
            std::span<double> step_ms) override {
     using Clock = std::chrono::steady_clock;
+    Clock::time_point start = step_ms.empty() ? Clock::time_point() : Clock::now();
+    run_steps(inputs, outputs, [&](size_t index) {
+      if (step_ms.empty()) return;
+      const Clock::time_point end = Clock::now();
+      step_ms[index] = std::chrono::duration<double, std::milli>(end - start).count();
+      start = end;
+    });
+  }
+
+  void run_observed(std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs,
+                    const std::function<void(size_t step)>& ended) override {
+    run_steps(inputs, outputs, ended);
+  }
+
+ private:
+  template <class Observer>
+  void run_steps(std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs,
+                 const Observer& ended) {
     const auto address = [&](const Location& location) -> std::byte* {
       switch (location.space) {
         case Location::Space::arena: return arena_.data() + location.offset;
@@ -31,7 +49,6 @@ class HostExecutor final : public Executor {
       }
       return nullptr;
     };
-    Clock::time_point start = step_ms.empty() ? Clock::time_point() : Clock::now();
     for (size_t index = 0; index < schedule_.steps.size(); ++index) {
       const Step& step = schedule_.steps[index];
       std::transform(step.inputs.begin(), step.inputs.end(), step_inputs_.begin(), address);
@@ -45,15 +62,10 @@ class HostExecutor final : public Executor {
       } catch (const Error& error) {
         fail("layer '{}': {}", step.name, error.what());
       }
-      if (!step_ms.empty()) {
-        const Clock::time_point end = Clock::now();
-        step_ms[index] = std::chrono::duration<double, std::milli>(end - start).count();
-        start = end;
-      }
+      ended(index);
     }
   }
 
- private:
   const Schedule& schedule_;
   Pages arena_;
   std::vector<const std::byte*> step_inputs_;

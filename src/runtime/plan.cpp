@@ -129,6 +129,21 @@ StepInfo overhead(std::string name, std::string type, std::span<const TensorType
   return step;
 }
 
+// Pairs of a step and an output that it is the last to touch, in the order of the steps.
+std::vector<std::pair<size_t, size_t>> last_touches(const Schedule& schedule) {
+  std::vector<std::pair<size_t, size_t>> touches;
+  for (size_t port = 0; port < schedule.outputs.size(); ++port) touches.emplace_back(0, port);
+  for (size_t index = 0; index < schedule.steps.size(); ++index) {
+    for (const auto* locations : {&schedule.steps[index].inputs, &schedule.steps[index].outputs}) {
+      for (const Location& location : *locations) {
+        if (location.space == Location::Space::output) touches[location.port].first = index;
+      }
+    }
+  }
+  std::sort(touches.begin(), touches.end());
+  return touches;
+}
+
 // All that one run needs for itself.
 struct Runner {
   std::unique_ptr<Executor> executor;
@@ -170,6 +185,15 @@ struct Plan::State {
   void give_back(Runner runner) {
     const std::lock_guard lock(pooling);
     idle.push_back(std::move(runner));
+  }
+
+  Runner take_runner(std::span<const Tensor> from, std::span<Tensor> to) {
+    Runner runner = take_runner();
+    std::transform(from.begin(), from.end(), runner.inputs.begin(),
+                   [](const Tensor& tensor) { return tensor.data(); });
+    std::transform(to.begin(), to.end(), runner.outputs.begin(),
+                   [](Tensor& tensor) { return tensor.mutable_data(); });
+    return runner;
   }
 };
 
@@ -261,13 +285,25 @@ void Plan::run(std::span<const Tensor> inputs, std::span<Tensor> outputs,
     fail("there is room for {} step times, expected {}", step_ms.size(), step_count);
   }
   load();
-  Runner runner = state_->take_runner();
-  std::transform(inputs.begin(), inputs.end(), runner.inputs.begin(),
-                 [](const Tensor& tensor) { return tensor.data(); });
-  std::transform(outputs.begin(), outputs.end(), runner.outputs.begin(),
-                 [](Tensor& tensor) { return tensor.mutable_data(); });
+  Runner runner = state_->take_runner(inputs, outputs);
   runner.executor->run(runner.inputs, runner.outputs, step_ms);
   state_->give_back(std::move(runner));
+}
+
+void Plan::run_observed(std::span<const Tensor> inputs, std::span<Tensor> outputs,
+                        const std::function<void(size_t output)>& finished) const {
+  check_tensors("input", inputs, state_->inputs);
+  check_tensors("output", outputs, state_->outputs);
+  load();
+  const auto touches = last_touches(state_->schedule);
+  auto next = touches.begin();
+  const auto ended = [&](size_t step) {
+    for (; next != touches.end() && next->first <= step; ++next) finished(next->second);
+  };
+  Runner runner = state_->take_runner(inputs, outputs);
+  runner.executor->run_observed(runner.inputs, runner.outputs, ended);
+  state_->give_back(std::move(runner));
+  ended(SIZE_MAX);
 }
 
 std::optional<double> Plan::replay_ms() const {

@@ -54,6 +54,10 @@ class Plan {
   void run(std::span<const Tensor> inputs, std::span<Tensor> outputs,
            std::span<double> step_ms = {}) const;
 
+  // The same, calling `finished` once for each output, as soon as no later step touches it.
+  void run_observed(std::span<const Tensor> inputs, std::span<Tensor> outputs,
+                    const std::function<void(size_t output)>& finished) const;
+
   // On a device with its own memory, the time of the last run again, without its copies.
   std::optional<double> replay_ms() const;
 
