@@ -97,6 +97,12 @@ struct Traits {
   bool remote = false;
 };
 
+// A kernel, or a copy, that a step started on a GPU.
+struct DeviceKernel {
+  std::string name;
+  double time_ms = 0;
+};
+
 // Owns one arena, so it serves one run at a time.
 class Executor {
  public:
@@ -115,6 +121,9 @@ class Executor {
 
   // On a remote device, runs again on the inputs that are there, and gives the time without copies.
   virtual std::optional<double> replay_ms() { return std::nullopt; }
+
+  // Likewise, and gives what each step started. Empty if the device's driver cannot tell.
+  virtual std::vector<std::vector<DeviceKernel>> trace() { return {}; }
 };
 
 struct DeviceInfo {

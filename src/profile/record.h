@@ -32,6 +32,7 @@ struct LayerRecord {
   std::vector<std::string> source_layers;
   std::vector<Shape> shapes;
   std::string kernel;
+  std::vector<DeviceKernel> device_kernels;  // in the order of their launch, from one traced run
   Timing timing;
   std::optional<int64_t> flops;
   std::optional<double> gain;

@@ -314,4 +314,15 @@ std::optional<double> Plan::replay_ms() const {
   return ms;
 }
 
+std::vector<std::vector<DeviceKernel>> Plan::trace() const {
+  load();
+  Runner runner = state_->take_runner();
+  std::vector<std::vector<DeviceKernel>> kernels = runner.executor->trace();
+  state_->give_back(std::move(runner));
+  if (kernels.empty()) return kernels;
+  kernels.emplace(kernels.begin());  // for the inputs' copy
+  kernels.resize(state_->steps.size() + state_->overheads.size());
+  return kernels;
+}
+
 }  // namespace lamina

@@ -61,6 +61,9 @@ class Plan {
   // On a device with its own memory, the time of the last run again, without its copies.
   std::optional<double> replay_ms() const;
 
+  // The kernels that each of steps() starts on such a device. Empty if it cannot tell.
+  std::vector<std::vector<DeviceKernel>> trace() const;
+
  private:
   struct State;
   std::unique_ptr<State> state_;
