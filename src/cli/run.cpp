@@ -1,4 +1,4 @@
-#include "cli/commands.h"
+#include "cli/model_options.h"
 #include "cli/run_report.h"
 #include "core/error.h"
 #include "image/batch.h"
@@ -8,8 +8,18 @@
 namespace lamina::cli {
 namespace {
 
+struct Arguments {
+  ModelArguments model;
+  std::vector<std::string> inputs;
+  PreprocessOptions preprocess;
+  std::optional<int64_t> top;
+  std::optional<std::string> labels;
+  std::optional<std::string> save;
+  bool json = false;
+};
+
 // Pictures are always ranked, and tensors only on request.
-std::optional<Ranking> choose_ranking(const RunArguments& arguments, const Inputs& inputs) {
+std::optional<Ranking> choose_ranking(const Arguments& arguments, const Inputs& inputs) {
   if (inputs.pictures.empty() && !arguments.top && !arguments.labels) return std::nullopt;
   Ranking ranking;
   if (arguments.top) ranking.top = *arguments.top;
@@ -17,9 +27,7 @@ std::optional<Ranking> choose_ranking(const RunArguments& arguments, const Input
   return ranking;
 }
 
-}  // namespace
-
-void run_command(const RunArguments& arguments) {
+void run_model(const Arguments& arguments) {
   const Session session(arguments.model.name, arguments.model.options);
   const Inputs inputs = parse_inputs(session, arguments.inputs);
   const std::optional<Ranking> ranking = choose_ranking(arguments, inputs);
@@ -54,6 +62,22 @@ void run_command(const RunArguments& arguments) {
   });
   report.finish();
   if (failures > 0) fail("{} of {} pictures failed", failures, inputs.pictures.size());
+}
+
+}  // namespace
+
+Command run_command() {
+  Command command{"run", "Top classes of pictures, or outputs of tensors",
+                  "  lamina run model.onnx cat.jpg --preprocess imagenet --labels labels.txt\n"
+                  "  lamina run deploy.prototxt data=input.npy --save results"};
+  Arguments& arguments = command.runs(run_model);
+  add_model(command, arguments.model);
+  add_preprocessing(command, arguments.preprocess);
+  command.option("INPUT", arguments.inputs, "", "Pictures, or NAME=FILE.npy").required = true;
+  command.option("--top", arguments.top, "N", "How many classes to show (default: 5)");
+  command.option("--labels", arguments.labels, "FILE", "Class names, one a line");
+  command.option("--save", arguments.save, "DIR", "Write each output as .npy");
+  return command;
 }
 
 }  // namespace lamina::cli

@@ -241,7 +241,7 @@ def test_version(cli, record, model):
         ("inspect zoo:alexnet --batch=-1", "got '-1'"),
         ("inspect zoo:alexnet --threads 1.5", "got '1.5'"),
         ("inspect zoo:alexnet --shape 1x3", "expected NAME="),
-        ("inspect zoo:alexnet --shape data=1x3x", "--shape data=1x3x: expected"),
+        ("inspect zoo:alexnet --shape data=1x3x", "--shape: data=1x3x: expected"),
         ("inspect zoo:alexnet --device abacus", "abacus"),
         ("inspect \x1b[2J.onnx", r"\x1b[2J.onnx"),
     ],

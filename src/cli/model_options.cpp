@@ -1,0 +1,67 @@
+#include "cli/model_options.h"
+
+#include <utility>
+
+#include "core/error.h"
+
+namespace lamina::cli {
+namespace {
+
+void add_shape(std::map<std::string, Shape>& shapes, const std::string& text) {
+  const size_t equals = text.rfind('=');
+  if (equals == std::string::npos || equals == 0) fail("expected NAME=1x3x224x224");
+  Shape shape;
+  for (size_t end = equals; end != std::string::npos;) {
+    const size_t start = end + 1;
+    end = text.find('x', start);
+    store(text.substr(start, end - start), shape);
+  }
+  if (!shapes.emplace(text.substr(0, equals), shape).second) fail("this input has a shape already");
+}
+
+}  // namespace
+
+void add_model(Command& command, ModelArguments& model, Sweep* sweep) {
+  LoadOptions& options = model.options;
+  const auto set_shape = [&options](const std::string& text) {
+    with_context(text, [&] { add_shape(options.shapes, text); });
+  };
+  const auto sweepable = [&](const std::string& name, auto& one, auto several,
+                             const std::string& value, const std::string& help) {
+    sweep ? command.option(name, sweep->*several, value + ",...", help)
+          : command.option(name, one, value, help);
+  };
+  command.option("MODEL", model.name, "", "An .onnx or .prototxt file, or zoo:NAME").required =
+      true;
+  const std::string group = std::exchange(command.group, "Model");
+  command.option("--weights", options.weights, "FILE", "A .caffemodel (default: the model's name)");
+  sweepable("--batch", options.batch, &Sweep::batches, "N", "The batch size");
+  command.option("--shape", set_shape, "NAME=DIMS", "An input's shape, as in data=1x3x224x224")
+      .repeats = true;
+  command.option("--inputs", options.inputs, "NAME,...", "Start the network at these tensors");
+  command.option("--outputs", options.outputs, "NAME,...", "End the network at these tensors");
+  command.option("--device", options.device, "NAME", "One of `lamina devices` (default: cpu)");
+  sweepable("--precision", options.precision, &Sweep::precisions, "NAME",
+            "The number format (default: f32)");
+  sweepable("--threads", options.threads, &Sweep::threads, "N", "Default: every core this may use");
+  command.option("--algorithms", options.algorithms, "NAME",
+                 "auto, or direct for plain convolutions only");
+  command.group = group;
+}
+
+void add_preprocessing(Command& command, PreprocessOptions& options) {
+  const std::string group = std::exchange(command.group, "Pictures");
+  command.option("--preprocess", options.preset, "PRESET",
+                 "imagenet, inception, caffe, unit or raw (default: the model's files)");
+  command.option("--resize", options.resize, "SIZE", "The shorter side, HEIGHTxWIDTH, or none");
+  command.option("--crop", options.crop, "SIZE", "The centre's side, HEIGHTxWIDTH, or none");
+  command.option("--interpolation", options.interpolation, "NAME", "bilinear or bicubic");
+  command.option("--channels", options.channel_order, "ORDER", "rgb or bgr");
+  command.option("--scale", options.scale, "X",
+                 "Pixels in 0..255 become (pixel * scale - mean) / std");
+  command.option("--mean", options.mean, "X,...", "One value, or one for each channel");
+  command.option("--std", options.deviation, "X,...", "Likewise");
+  command.group = group;
+}
+
+}  // namespace lamina::cli

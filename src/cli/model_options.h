@@ -1,0 +1,27 @@
+#pragma once
+
+#include "cli/command.h"
+#include "image/preprocess_options.h"
+#include "lamina/model.h"
+
+// The options that several commands share.
+namespace lamina::cli {
+
+struct ModelArguments {
+  std::string name;  // a path, or "zoo:NAME"
+  LoadOptions options;
+};
+
+// The settings of which one call of a command can try several.
+struct Sweep {
+  std::vector<int64_t> batches;
+  std::vector<int> threads;
+  std::vector<std::string> precisions;
+};
+
+// With `sweep`, --batch, --threads and --precision take lists, which go there.
+void add_model(Command& command, ModelArguments& model, Sweep* sweep = nullptr);
+
+void add_preprocessing(Command& command, PreprocessOptions& options);
+
+}  // namespace lamina::cli
