@@ -24,6 +24,7 @@ struct Operand {
 //  - Conv, SplitConv, Pool, Lrn, Resize: data, residual and outputs are channels-last, with any
 //    pitch (row_pitch(view, 1) != 0). The data of an ungrouped convolution with at most
 //    kMaxPlanarChannels channels may instead be dense NCHW, as a network's input is.
+//  - QuantizedConv is as Conv in every rule here, and QuantizedPool as Pool.
 //  - Dense: the same, with rows along the last axis.
 //  - Any other op takes and gives any strides. An input's strides may be zero or negative.
 //  - Reshape, Transpose, Slice, Broadcast and Concat never come: they are views, or Copy tasks.
@@ -95,6 +96,7 @@ struct Traits {
   // Whether its memory is not the caller's. `step_ms` then has the inputs' copy before the steps,
   // and after them the outputs' copy and the time in which the device did none of these.
   bool remote = false;
+  bool integer_products = false;  // whether it has the ops of graph/ops/quantized.h
 };
 
 // A kernel, or a copy, that a step started on a GPU.

@@ -5,6 +5,7 @@
 #include "graph/ops/elementwise.h"
 #include "graph/ops/linear.h"
 #include "graph/ops/movement.h"
+#include "graph/ops/quantized.h"
 #include "graph/ops/reduction.h"
 #include "graph/ops/spatial.h"
 
@@ -13,7 +14,8 @@ namespace lamina {
 // An op is a struct of attributes with a name, a shape rule (`infer`) and, if it computes, a cost.
 using Op = std::variant<Conv, SplitConv, ConvTranspose, Dense, MatMul, Pool, Lrn, Resize, Unary,
                         Binary, Affine, Select, Cast, Reduce, Softmax, LayerNorm, Copy, Reshape,
-                        Transpose, Slice, Broadcast, Concat, Pad, Gather>;
+                        Transpose, Slice, Broadcast, Concat, Pad, Gather, Quantize, Dequantize,
+                        QuantizedConv, QuantizedPool>;
 
 std::string_view op_name(const Op& op);
 

@@ -43,6 +43,7 @@ struct LayerRecord {
   std::optional<int64_t> peak_bytes;
   std::optional<int64_t> scratch_bytes;
   std::optional<int64_t> weight_bytes;
+  std::optional<double> error;  // of its output against float32: RMS difference over RMS value
 
   std::optional<double> gflops() const;
   std::optional<double> gigabytes_per_second() const;

@@ -28,6 +28,11 @@ void compute(const Affine& op, const Inputs& in, Tensor& y);
 void compute(const Select& op, const Inputs& in, Tensor& y);
 void compute(const Cast& op, const Inputs& in, Tensor& y);
 
+void compute(const Quantize& op, const Inputs& in, Tensor& y);
+void compute(const Dequantize& op, const Inputs& in, Tensor& y);
+void compute(const QuantizedConv& op, const Inputs& in, Tensor& y);
+void compute(const QuantizedPool& op, const Inputs& in, Tensor& y);
+
 void compute(const Reduce& op, const Inputs& in, Tensor& y);
 void compute(const Softmax& op, const Inputs& in, Tensor& y);
 void compute(const LayerNorm& op, const Inputs& in, Tensor& y);

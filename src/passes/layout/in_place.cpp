@@ -26,7 +26,8 @@ void set_lifetimes(Program& program) {
 }
 
 bool op_may_overwrite(const Op& op, size_t input) {
-  if (std::holds_alternative<Conv>(op) || std::holds_alternative<Dense>(op)) {
+  if (std::holds_alternative<Conv>(op) || std::holds_alternative<Dense>(op) ||
+      std::holds_alternative<QuantizedConv>(op)) {
     return input == kResidual;
   }
   return std::holds_alternative<Unary>(op) || std::holds_alternative<Binary>(op) ||

@@ -42,15 +42,17 @@ void offer_to_host(const Graph& graph, const Node& node, std::vector<Wish>& wish
 }  // namespace
 
 std::optional<int> row_axis(const Graph& graph, const Node& node) {
-  if (is_op<Conv, SplitConv, Pool, Lrn, Resize>(&node)) return 1;
+  if (is_op<Conv, SplitConv, Pool, Lrn, Resize, QuantizedConv, QuantizedPool>(&node)) return 1;
   if (is_op<Dense>(&node)) return graph.type(node.output()).rank() - 1;
   return std::nullopt;
 }
 
 bool takes_planar_data(const Graph& graph, const Node& node) {
   const auto* conv = op_of<Conv>(&node);
-  return conv != nullptr && conv->groups == 1 &&
-         graph.shape(node.inputs[kData])[1] <= kMaxPlanarChannels;
+  const auto* quantized = op_of<QuantizedConv>(&node);
+  const bool ungrouped =
+      conv != nullptr ? conv->groups == 1 : quantized != nullptr && quantized->groups == 1;
+  return ungrouped && graph.shape(node.inputs[kData])[1] <= kMaxPlanarChannels;
 }
 
 std::vector<Wish> gather_wishes(const Graph& graph) {
