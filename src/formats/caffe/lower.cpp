@@ -2,6 +2,7 @@
 
 #include "formats/caffe/layers/rules.h"
 #include "formats/caffe/sources.h"
+#include "formats/unsupported.h"
 
 namespace lamina::caffe {
 namespace {
@@ -135,19 +136,19 @@ class Lowering {
 }  // namespace
 
 void check_supported(const Net& net, const Cut& part) {
-  std::map<std::string, std::string> unsupported;  // the layers' names, by type
+  std::vector<LayerOutline> layers;
   for (const size_t index : part.layers) {
     const schema::Layer& spec = net.layers[index].spec;
     if (spec.type().empty()) fail("layer '{}' has no type", spec.name());
-    if (is_source(net.layers[index]) || find_rule(spec.type()) != nullptr) continue;
-    std::string& names = unsupported[spec.type()];
-    names += fmt::format("{}'{}'", names.empty() ? "" : ", ", spec.name());
+    layers.push_back({spec.name(),
+                      spec.type(),
+                      {spec.bottom().begin(), spec.bottom().end()},
+                      {spec.top().begin(), spec.top().end()},
+                      is_source(net.layers[index]) || find_rule(spec.type()) != nullptr});
   }
-  if (!unsupported.empty()) {
-    std::string list;
-    for (const auto& [type, names] : unsupported) list += fmt::format("{} ({}); ", type, names);
-    fail("unsupported layers: {}--inputs and --outputs can cut them off", list);
-  }
+  std::vector<std::string> inputs;
+  for (const BlobId id : part.inputs) inputs.push_back(net.blobs[id].name);
+  refuse_unsupported(layers, inputs);
   for (const size_t index : part.layers) {
     const Layer& layer = net.layers[index];
     if (!layer.unknown_field.empty()) fail("{}: {}", layer.describe(), layer.unknown_field);

@@ -93,7 +93,7 @@ TensorInfo input_type(const schema::Value& value) {
   return with_context(fmt::format("input '{}'", value.name()), [&] {
     if (!value.type().has_tensor()) fail("it is not a tensor");
     const DType dtype = to_dtype(value.type().tensor().element());
-    return declared_type(value).value_or(any_picture(value.name(), dtype));
+    return declared_type(value).value_or(dataflow::any_picture(value.name(), dtype));
   });
 }
 
@@ -206,10 +206,6 @@ class Reader {
 };
 
 }  // namespace
-
-std::string describe(const Node& node) {
-  return fmt::format("layer '{}' ({})", node.name, node.op);
-}
 
 Model read_model(const std::filesystem::path& path) {
   const std::shared_ptr<const MappedFile> file = MappedFile::open(path);

@@ -1,71 +1,22 @@
 #pragma once
 
 #include <filesystem>
-#include <map>
-#include <set>
-#include <string>
-#include <variant>
-#include <vector>
 
-#include "lamina/tensor.h"
+#include "formats/dataflow/model.h"
 
-// An ONNX file as plain data.
 namespace lamina::onnx {
 
-using Integers = std::vector<int64_t>;
-using Names = std::vector<std::string>;
-
-// Inside a function, stands for an attribute of the node that calls it.
-struct CallerAttribute {
-  std::string name;
-};
-
-// The empty state is any kind of attribute that no supported op has.
-using Attribute = std::variant<std::monostate, int64_t, float, std::string, Integers,
-                               std::vector<float>, Tensor, CallerAttribute>;
-using Attributes = std::map<std::string, Attribute, std::less<>>;
-
-struct Node;
-
-// Nodes in running order. Initializers are Constant nodes.
-struct Body {
-  std::string attribute;  // for a branch, the attribute that holds it
-  std::vector<Node> nodes;
-  Names outputs;
-};
-
-struct Node {
-  std::string name;
-  std::string op;  // with its domain in front, unless that is the standard one
-  int64_t opset = 0;
-  Names inputs;  // an empty name is an absent input, or an output that nothing needs
-  Names outputs;
-  Attributes attributes;
-  std::vector<Body> branches;
-};
-
-// "layer 'conv1' (Conv)", for messages.
-std::string describe(const Node& node);
-
-// The initializers that have seeded values, since their external data is not there.
-struct Seeded {
-  std::set<std::string> tensors;
-  std::string absent_file;
-};
-
-struct Model {
-  std::vector<TensorInfo> inputs;
-  Body body;                                   // with the model's functions inlined
-  std::map<std::string, TensorInfo> declared;  // the tensors whose rank the file states
-  Seeded seeded;
-};
+using dataflow::Attribute;
+using dataflow::Attributes;
+using dataflow::Body;
+using dataflow::CallerAttribute;
+using dataflow::Integers;
+using dataflow::Model;
+using dataflow::Names;
+using dataflow::Node;
+using dataflow::Seeded;
 
 // Weights stay in the file, or in its external data, as deferred tensors.
 Model read_model(const std::filesystem::path& path);
-
-// What is assumed of an input whose rank is unknown.
-inline TensorInfo any_picture(std::string name, DType dtype = DType::f32) {
-  return {std::move(name), dtype, Shape(4, kFreeDim)};
-}
 
 }  // namespace lamina::onnx

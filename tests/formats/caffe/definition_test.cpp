@@ -134,7 +134,7 @@ TEST(CaffeDefinition, CutsOffWhatIsNotNeeded) {
       layer("abs", "AbsVal", "conv") + layer("up", "Deconvolution", "abs") +
       layer("box", "PriorBox", "up", "prior_box_param { min_size: [1, 2] clip: true }") +
       layer("y", "TanH", "box");
-  expect_refused(text, "unsupported layers: Deconvolution ('up'); PriorBox ('box')");
+  expect_refused(text, "unsupported ops: Deconvolution in 'up'; PriorBox in 'box'");
   EXPECT_THAT(names(import_text(text, "", {.outputs = {"conv"}}).graph.layers),
               ElementsAre("input", "conv", "relu"));
 

@@ -1,14 +1,21 @@
 #pragma once
 
-#include <functional>
-
-#include "formats/onnx/layer.h"
+#include "formats/dataflow/layer.h"
+#include "formats/onnx/model.h"
 
 namespace lamina::onnx {
 
-// Lowers one kind of ONNX node to our ops, and gives the outputs that it supports, in order.
-using Rule = std::function<Values(Layer&)>;
-using Rules = std::map<std::string_view, Rule>;
+using dataflow::as_matrix;
+using dataflow::axes_from;
+using dataflow::check_count;
+using dataflow::Layer;
+using dataflow::resolve_axes;
+using dataflow::Rule;
+using dataflow::Rules;
+using dataflow::Values;
+
+// The rules of all the groups below.
+const Rules& rules();
 
 Rules constant_rules();
 Rules elementwise_rules();

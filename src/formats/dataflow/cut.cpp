@@ -1,10 +1,10 @@
-#include "formats/onnx/cut.h"
+#include "formats/dataflow/cut.h"
 
 #include <unordered_set>
 
 #include "core/error.h"
 
-namespace lamina::onnx {
+namespace lamina::dataflow {
 namespace {
 
 using NameSet = std::unordered_set<std::string>;
@@ -77,4 +77,4 @@ Model cut(const Model& model, const Names& inputs, const Names& outputs) {
   return part;
 }
 
-}  // namespace lamina::onnx
+}  // namespace lamina::dataflow

@@ -1,35 +1,27 @@
-#include "formats/onnx/lower.h"
+#include "formats/dataflow/lower.h"
 
-#include <fmt/format.h>
-#include <fmt/ranges.h>
+#include "formats/unsupported.h"
 
-#include "formats/onnx/rules/rules.h"
-
-namespace lamina::onnx {
+namespace lamina::dataflow {
 namespace {
 
-const Rules& rules() {
-  static const Rules kRules = [] {
-    Rules all;
-    for (const auto group : {constant_rules, elementwise_rules, indexing_rules, linear_rules,
-                             movement_rules, reduction_rules, resize_rules, window_rules}) {
-      all.merge(group());
-    }
-    return all;
-  }();
-  return kRules;
-}
+bool is_choice(const Node& node) { return node.op == "If" && !node.branches.empty(); }
 
-void find_unsupported(const Body& body, std::map<std::string, Names>& layers_by_op) {
+void add_outlines(const Body& body, const Rules& rules, std::vector<LayerOutline>& layers) {
   for (const Node& node : body.nodes) {
-    if (node.op != "If" && !rules().contains(node.op)) layers_by_op[node.op].push_back(node.name);
-    for (const Body& branch : node.branches) find_unsupported(branch, layers_by_op);
+    Names inputs = node.inputs;
+    for (const Body& branch : node.branches) {
+      add_outlines(branch, rules, layers);
+      inputs.insert(inputs.end(), branch.outputs.begin(), branch.outputs.end());
+    }
+    layers.push_back({node.name, node.op, std::move(inputs), node.outputs,
+                      is_choice(node) || rules.contains(node.op)});
   }
 }
 
 class Lowering {
  public:
-  explicit Lowering(const Seeded& seeded) : seeded_(seeded) {}
+  Lowering(const Rules& rules, const Seeded& seeded) : rules_(rules), seeded_(seeded) {}
 
   ImportedGraph run(const Model& model, const InputShapes& shapes) && {
     for (const TensorInfo& input : model.inputs) {
@@ -56,12 +48,12 @@ class Lowering {
     note_seeded(node.name, node.inputs);
     Layer layer(node, inputs, builder_);
     Values results;
-    if (node.op == "If") {
+    if (is_choice(node)) {
       results = lower(chosen_branch(node, layer));
       begin_layer(node, inputs);
     } else {
       begin_layer(node, inputs);
-      results = rules().at(node.op)(layer);
+      results = rules_.at(node.op)(layer);
       layer.check_all_read();
     }
     std::vector<std::pair<std::string, ValueId>> outputs;
@@ -111,6 +103,7 @@ class Lowering {
     return values;
   }
 
+  const Rules& rules_;
   const Seeded& seeded_;
   Names seeded_layers_;
   FoldingBuilder builder_;
@@ -119,22 +112,16 @@ class Lowering {
 
 }  // namespace
 
-void check_supported(const Body& body) {
-  constexpr size_t kNamed = 3;
-  std::map<std::string, Names> layers_by_op;
-  find_unsupported(body, layers_by_op);
-  Names parts;
-  for (const auto& [op, layers] : layers_by_op) {
-    const auto named = std::span(layers).first(std::min(layers.size(), kNamed));
-    const size_t others = layers.size() - named.size();
-    parts.push_back(fmt::format("{} in '{}'{}", op, fmt::join(named, "', '"),
-                                others > 0 ? fmt::format(" and {} more", others) : ""));
-  }
-  if (!parts.empty()) fail("unsupported ops: {}", fmt::join(parts, "; "));
+void check_supported(const Model& model, const Rules& rules) {
+  std::vector<LayerOutline> layers;
+  add_outlines(model.body, rules, layers);
+  Names inputs;
+  for (const TensorInfo& input : model.inputs) inputs.push_back(input.name);
+  refuse_unsupported(layers, inputs);
 }
 
-ImportedGraph lower(const Model& model, const InputShapes& shapes) {
-  return Lowering(model.seeded).run(model, shapes);
+ImportedGraph lower(const Model& model, const Rules& rules, const InputShapes& shapes) {
+  return Lowering(rules, model.seeded).run(model, shapes);
 }
 
-}  // namespace lamina::onnx
+}  // namespace lamina::dataflow

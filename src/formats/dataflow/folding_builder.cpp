@@ -1,9 +1,9 @@
-#include "formats/onnx/folding_builder.h"
+#include "formats/dataflow/folding_builder.h"
 
 #include "backends/reference/evaluate.h"
 #include "core/error.h"
 
-namespace lamina::onnx {
+namespace lamina::dataflow {
 namespace {
 
 using Tensors = std::vector<std::optional<Tensor>>;
@@ -124,4 +124,4 @@ std::optional<ValueId> FoldingBuilder::fold(const Op& op, const std::vector<Valu
   return id;
 }
 
-}  // namespace lamina::onnx
+}  // namespace lamina::dataflow

@@ -1,16 +1,22 @@
 #pragma once
 
+#include <functional>
 #include <set>
 
 #include "core/error.h"
-#include "formats/onnx/folding_builder.h"
-#include "formats/onnx/model.h"
+#include "formats/dataflow/folding_builder.h"
+#include "formats/dataflow/model.h"
 
-namespace lamina::onnx {
+namespace lamina::dataflow {
 
+class Layer;
 using Values = std::vector<ValueId>;
 
-// One ONNX node while a rule lowers it. It notes which inputs and attributes the rule looked at,
+// Lowers one kind of node to our ops, and gives the outputs that it supports, in order.
+using Rule = std::function<Values(Layer&)>;
+using Rules = std::map<std::string_view, Rule>;
+
+// One node while a rule lowers it. It notes which inputs and attributes the rule looked at,
 // so that `check_all_read` can refuse the rest: nothing that could change a result is ignored.
 class Layer {
  public:
@@ -85,6 +91,9 @@ class Layer {
   ValueId unary(Activation function, ValueId x) { return add(Unary{function}, {x}); }
   ValueId binary(Binary::Kind kind, ValueId a, ValueId b) { return add(Binary{kind}, {a, b}); }
 
+  // Lowers `node` as a part of this layer, so that one op can be defined by others.
+  Values apply(const Rule& rule, const Node& node, Values inputs);
+
   // These add nothing where they would change nothing.
   ValueId cast(ValueId x, DType to);
   ValueId reshape(ValueId x, Shape to);
@@ -112,4 +121,4 @@ std::vector<int> axes_from(int first, int rank);
 // The two sizes that `shape` has when it is seen as a matrix whose columns start at `axis`.
 Shape as_matrix(const Shape& shape, int axis);
 
-}  // namespace lamina::onnx
+}  // namespace lamina::dataflow

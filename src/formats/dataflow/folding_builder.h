@@ -4,7 +4,7 @@
 
 #include "graph/builder.h"
 
-namespace lamina::onnx {
+namespace lamina::dataflow {
 
 // Builds a graph in which an op on constants gives a constant. Every shape is known, so this is
 // how an exporter's shape arithmetic becomes plain numbers. Large results stay deferred.
@@ -38,4 +38,4 @@ class FoldingBuilder {
   std::unordered_map<ValueId, Origin> origins_;
 };
 
-}  // namespace lamina::onnx
+}  // namespace lamina::dataflow

@@ -1,11 +1,11 @@
 #pragma once
 
-#include "formats/onnx/model.h"
+#include "formats/dataflow/model.h"
 
-namespace lamina::onnx {
+namespace lamina::dataflow {
 
 // The nodes that lead from `inputs` to `outputs`. An empty list keeps the model's own. Those of the
 // model's inputs that are still needed follow the new ones, whose types the caller fills in.
 Model cut(const Model& model, const Names& inputs, const Names& outputs);
 
-}  // namespace lamina::onnx
+}  // namespace lamina::dataflow

@@ -1,10 +1,10 @@
-#include "formats/onnx/layer.h"
+#include "formats/dataflow/layer.h"
 
 #include <numeric>
 
 #include "backends/reference/evaluate.h"
 
-namespace lamina::onnx {
+namespace lamina::dataflow {
 namespace {
 
 constexpr int64_t kMaxKnownElements = int64_t{1} << 22;
@@ -84,6 +84,13 @@ ValueId Layer::scalar(double value, DType dtype) {
   return cast(constant(Tensor::of<double>({}, {value})), dtype);
 }
 
+Values Layer::apply(const Rule& rule, const Node& node, Values inputs) {
+  Layer part(node, std::move(inputs), builder_);
+  Values results = rule(part);
+  part.check_all_read();
+  return results;
+}
+
 ValueId Layer::cast(ValueId x, DType to) { return dtype(x) == to ? x : add(Cast{to}, {x}); }
 
 ValueId Layer::reshape(ValueId x, Shape to) {
@@ -125,4 +132,4 @@ Shape as_matrix(const Shape& shape, int axis) {
           element_count({shape.begin() + axis, shape.end()})};
 }
 
-}  // namespace lamina::onnx
+}  // namespace lamina::dataflow

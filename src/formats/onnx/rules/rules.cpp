@@ -1,0 +1,17 @@
+#include "formats/onnx/rules/rules.h"
+
+namespace lamina::onnx {
+
+const Rules& rules() {
+  static const Rules kRules = [] {
+    Rules all;
+    for (const auto group : {constant_rules, elementwise_rules, indexing_rules, linear_rules,
+                             movement_rules, reduction_rules, resize_rules, window_rules}) {
+      all.merge(group());
+    }
+    return all;
+  }();
+  return kRules;
+}
+
+}  // namespace lamina::onnx
