@@ -128,7 +128,7 @@ Json total_fields(const Profile& profile) {
                                               {"unprofiled_ms", given(total.unprofiled_ms)},
                                               {"device_ms", given(total.device_ms)},
                                               {"row_scale", given(total.row_scale)},
-                                              {"uncertainty", given(total.uncertainty)},
+                                              {"uncertainty", given(total.timing.uncertainty)},
                                               {"noisy", given(total.noisy)},
                                               {"flops", given(profile.flops())},
                                               {"planned_bytes", given(total.planned_bytes)}});

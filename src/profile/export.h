@@ -9,6 +9,7 @@
 namespace lamina {
 
 std::string to_json(const Profile& profile);
+std::string to_json(const std::vector<Profile>& profiles);  // an array of records
 std::string to_json(const Inspection& inspection);
 std::string to_json(const std::vector<DeviceInfo>& devices);
 std::string to_csv(const Profile& profile);

@@ -29,7 +29,7 @@ std::string time_line(const Profile& profile) {
     return
         [=](int64_t count) { return format_figure(static_cast<double>(count) / unit / ms * 1e3); };
   };
-  return join({format_time(ms) + phrase(" ± {}", profile.total.uncertainty, percent),
+  return join({format_time(ms) + phrase(" ± {}", profile.total.timing.uncertainty, percent),
                phrase("{} inputs/s", profile.settings.batch, per_second(1)),
                phrase("{}", profile.flops(), format_flops) +
                    phrase(" at {} GFLOP/s", profile.flops(), per_second(1e9))});

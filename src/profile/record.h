@@ -16,6 +16,8 @@ struct Timing {
   std::optional<double> min_ms;
   std::optional<double> max_ms;
   std::optional<int64_t> repetitions;
+  std::optional<double> expected_ms;  // the likeliest time, as Collective Knowledge defines it
+  std::optional<double> uncertainty;  // half of the median's 95% interval, relative to it
 };
 
 // The least time that the machine allows a layer, and what sets it.
@@ -30,6 +32,7 @@ struct LayerRecord {
   std::string type;
   std::string direction = "forward";
   std::vector<std::string> source_layers;
+  std::vector<int64_t> inputs;  // the `index` of each row whose output this one reads
   std::vector<Shape> shapes;
   std::string kernel;
   std::vector<DeviceKernel> device_kernels;  // in the order of their launch, from one traced run
@@ -53,8 +56,18 @@ struct LayerRecord {
   void add(const LayerRecord& other);
 };
 
+// Activations that are allocated and freed as one. Rows that work in place share them.
+struct TensorRecord {
+  std::string name;  // of the row that first writes them
+  int64_t bytes = 0;
+  int64_t first_row = 0;  // by `index`
+  int64_t last_row = 0;
+  std::optional<int64_t> offset;  // in the arena; absent for an output of the model
+};
+
 struct ModelRecord {
   std::string name;
+  std::string version;
   std::string format;
   std::string file;  // without its folder
   std::vector<TensorInfo> inputs;
@@ -70,7 +83,10 @@ struct EngineRecord {
 };
 
 struct MachineRecord {
-  std::string processor;
+  std::string processor;  // the CPU or GPU that ran the layers
+  std::string platform;   // the maker and model of the computer
+  std::string cpu;
+  std::string gpu;
   std::string instruction_set;
   std::string architecture;
   std::string os;
@@ -93,7 +109,7 @@ struct TotalRecord {
   std::optional<double> unprofiled_ms;  // the same for runs that read no clock between steps
   std::optional<double> device_ms;      // of those on a GPU's own clock, without the copies
   std::optional<double> row_scale;      // from the rows' medians to their times; 1 when quiet
-  std::optional<double> uncertainty;    // half of the median's 95% interval, relative to it
+  std::optional<double> resolution_ms;  // what a log rounded times to; 0 then means less than it
   std::optional<bool> noisy;
   std::optional<int64_t> planned_bytes;
 };
@@ -106,7 +122,9 @@ struct StartupRecord {
 };
 
 struct Profile {
-  std::string date;  // ISO 8601, UTC
+  std::string date;    // ISO 8601, UTC; without the "Z" if a log names no zone
+  std::string source;  // the kind of log that this was read from; empty if Lamina measured it
+  std::string license;
   ModelRecord model;
   EngineRecord engine;
   MachineRecord machine;
@@ -114,6 +132,8 @@ struct Profile {
   StartupRecord startup;
   TotalRecord total;
   std::vector<LayerRecord> layers;
+  std::vector<TensorRecord> tensors;
+  std::vector<std::string> notes;  // what the log hides, and what its reader did about that
 
   double layers_ms() const;  // the sum of the rows' times
   std::optional<int64_t> flops() const;

@@ -129,11 +129,11 @@ class Sampler {
     const Distribution wall(wall_ms_);
     Measurement result{.total = {.timing = wall.timing(),
                                  .unprofiled_ms = Distribution(unprofiled_ms_).median(),
-                                 .row_scale = scale,
-                                 .uncertainty = uncertainty(wall_ms_)}};
+                                 .row_scale = scale}};
+    result.total.timing.uncertainty = uncertainty(wall_ms_);
     if (count() >= kMinRuns) {
       const double quartile_range = wall.quantile(0.75) - wall.quantile(0.25);
-      result.total.noisy = result.total.uncertainty.value_or(0) > kNoisyUncertainty ||
+      result.total.noisy = result.total.timing.uncertainty.value_or(0) > kNoisyUncertainty ||
                            quartile_range > kNoisyQuartileRange * wall.median();
     }
     for (const Distribution& row : rows) result.rows.push_back(row.timing(scale));

@@ -74,7 +74,7 @@ TEST(Measure, EndsForVerySlowAndVeryFastNetworks) {
 TEST(Measure, ClaimsNoUncertaintyFromFewRuns) {
   const auto measured = measure(fake([] { return Times{1}; }), a_row_for_each(1), 1);
   EXPECT_EQ(measured.total.timing.repetitions, 1);
-  EXPECT_FALSE(measured.total.uncertainty);
+  EXPECT_FALSE(measured.total.timing.uncertainty);
   EXPECT_FALSE(measured.total.noisy);
 }
 
