@@ -34,7 +34,7 @@ find_package(fmt REQUIRED)
 find_package(Threads REQUIRED)
 
 # In dependency order: a folder may include only those before it.
-foreach(folder core graph backends passes formats runtime image profile cli)
+foreach(folder core graph backends passes formats runtime image profile http cli)
   add_subdirectory(src/${folder})
 endforeach()
 

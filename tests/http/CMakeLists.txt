@@ -1,0 +1,1 @@
+lamina_test(http lamina_http)
