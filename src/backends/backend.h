@@ -24,7 +24,8 @@ struct Operand {
 //  - Conv, SplitConv, Pool, Lrn, Resize: data, residual and outputs are channels-last, with any
 //    pitch (row_pitch(view, 1) != 0). The data of an ungrouped convolution with at most
 //    kMaxPlanarChannels channels may instead be dense NCHW, as a network's input is.
-//  - QuantizedConv is as Conv in every rule here, and QuantizedPool as Pool.
+//  - QuantizedConv is as Conv in every rule here, and QuantizedPool, RoiPool and RoiAlign as
+//    Pool.
 //  - Dense: the same, with rows along the last axis.
 //  - Any other op takes and gives any strides. An input's strides may be zero or negative.
 //  - Reshape, Transpose, Slice, Broadcast and Concat never come: they are views, or Copy tasks.

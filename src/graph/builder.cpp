@@ -16,7 +16,20 @@ ValueId GraphBuilder::add(Op op, std::vector<ValueId> inputs) {
   std::vector<LayerId> layers;
   if (!graph_.layers.empty()) layers.push_back(static_cast<LayerId>(graph_.layers.size() - 1));
   graph_.nodes.push_back(graph_.make_node(std::move(op), std::move(inputs), std::move(layers)));
-  return graph_.nodes.back().output();
+  const Node& node = graph_.nodes.back();
+  std::vector<std::optional<CountedAxis>> axes;
+  axes.reserve(node.inputs.size());
+  for (const ValueId input : node.inputs) axes.push_back(counted_axis(input));
+  if (const std::optional<CountedAxis> axis = follow_counted_axis(graph_, node, axes)) {
+    counted_axes_.resize(graph_.values.size());
+    counted_axes_[node.output()] = axis;
+  }
+  return node.output();
+}
+
+std::optional<CountedAxis> GraphBuilder::counted_axis(ValueId value) const {
+  return value != kAbsent && value < std::ssize(counted_axes_) ? counted_axes_[value]
+                                                               : std::nullopt;
 }
 
 void GraphBuilder::output(std::string name, ValueId value) {
@@ -32,6 +45,12 @@ ValueId GraphBuilder::reshape(ValueId value, Shape shape) {
 }
 
 Graph GraphBuilder::finish() && {
+  for (size_t index = 0, visible = graph_.outputs.size(); index < visible; ++index) {
+    if (const std::optional<CountedAxis> axis = counted_axis(graph_.outputs[index].value)) {
+      graph_.outputs.push_back(
+          {graph_.outputs[index].name + "/count", axis->count, Port::Counts{index, axis->axis}});
+    }
+  }
   verify(graph_);
   return std::move(graph_);
 }

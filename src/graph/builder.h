@@ -1,6 +1,6 @@
 #pragma once
 
-#include "graph/graph.h"
+#include "graph/counted.h"
 
 namespace lamina {
 
@@ -22,12 +22,15 @@ class GraphBuilder {
 
   // Returns a copy, since adding a value moves the others.
   Shape shape(ValueId value) const { return graph_.shape(value); }
+  // Set if the value's length on one axis depends on the data, and its shape only bounds it.
+  std::optional<CountedAxis> counted_axis(ValueId value) const;
   const Graph& graph() const { return graph_; }
 
   Graph finish() &&;
 
  private:
   Graph graph_;
+  std::vector<std::optional<CountedAxis>> counted_axes_;  // by value, up to the last that has one
 };
 
 }  // namespace lamina

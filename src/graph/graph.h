@@ -40,6 +40,14 @@ struct Node {
 struct Port {
   std::string name;
   ValueId value = kAbsent;
+
+  // Set on an output that users never see. It holds the number of real cells along an axis of an
+  // earlier output: see graph/counted.h.
+  struct Counts {
+    size_t output;
+    int axis;
+  };
+  std::optional<Counts> counts;
 };
 
 // A network with every shape known. Each value is written once, and nodes are in running order.

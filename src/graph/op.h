@@ -2,6 +2,7 @@
 
 #include <variant>
 
+#include "graph/ops/detection.h"
 #include "graph/ops/elementwise.h"
 #include "graph/ops/linear.h"
 #include "graph/ops/movement.h"
@@ -12,10 +13,11 @@
 namespace lamina {
 
 // An op is a struct of attributes with a name, a shape rule (`infer`) and, if it computes, a cost.
-using Op = std::variant<Conv, SplitConv, ConvTranspose, Dense, MatMul, Pool, Lrn, Resize, Unary,
-                        Binary, Affine, Select, Cast, Reduce, Softmax, LayerNorm, Copy, Reshape,
-                        Transpose, Slice, Broadcast, Concat, Pad, Gather, Quantize, Dequantize,
-                        QuantizedConv, QuantizedPool>;
+using Op =
+    std::variant<Conv, SplitConv, ConvTranspose, Dense, MatMul, Pool, Lrn, Resize, Unary, Binary,
+                 Affine, Select, Cast, Reduce, Softmax, LayerNorm, Copy, Reshape, Transpose, Slice,
+                 Broadcast, Concat, Pad, Gather, TopK, NonMaxSuppression, DetectionOutput, RoiPool,
+                 RoiAlign, Quantize, Dequantize, QuantizedConv, QuantizedPool>;
 
 std::string_view op_name(const Op& op);
 

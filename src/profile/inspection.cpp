@@ -126,7 +126,7 @@ Facts totals(const Inspection& inspection) {
 Inspection inspect(const Session& session) {
   const auto model = session.compile();
   Inspection result{.model = describe_model(session, *model),
-                    .outputs = model->plan.outputs(),
+                    .outputs = model->plan.results(),
                     .planned_bytes = static_cast<int64_t>(model->plan.arena_bytes()),
                     .caffe_data_bytes = model->caffe_data_bytes};
   const auto unfused = session.compile({}, {.fuse = false});

@@ -4,6 +4,7 @@
 #include <exception>
 
 #include "core/error.h"
+#include "graph/counted.h"
 #include "passes/layout/order.h"
 #include "passes/layout/program.h"
 #include "passes/optimize.h"
@@ -158,6 +159,8 @@ struct Plan::State {
   std::vector<SourceLayer> layers;
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;
+  std::vector<TensorInfo> results;
+  std::vector<Port> output_ports;
   std::vector<StepInfo> steps;      // without what loading may change
   std::vector<StepInfo> overheads;  // the first comes before the steps, and the rest after them
   Schedule schedule;
@@ -209,6 +212,8 @@ Plan::Plan(Graph graph, std::shared_ptr<Backend> backend, const PlanOptions& opt
   state.layers = std::move(graph.layers);
   add_ports(graph, graph.inputs, state.inputs, state.schedule.inputs);
   add_ports(graph, graph.outputs, state.outputs, state.schedule.outputs);
+  state.results = visible_outputs(graph);
+  state.output_ports = graph.outputs;
   for (const ProgramStep& step : program.steps) {
     StepInfo& info = state.steps.emplace_back(describe(step, state.layers));
     auto kernel = with_context(fmt::format("layer '{}' ({})", info.name, info.type),
@@ -230,6 +235,7 @@ Plan::~Plan() = default;
 const std::vector<SourceLayer>& Plan::layers() const { return state_->layers; }
 const std::vector<TensorInfo>& Plan::inputs() const { return state_->inputs; }
 const std::vector<TensorInfo>& Plan::outputs() const { return state_->outputs; }
+const std::vector<TensorInfo>& Plan::results() const { return state_->results; }
 size_t Plan::arena_bytes() const { return state_->schedule.arena_bytes; }
 
 std::vector<StepInfo> Plan::steps() const {
@@ -273,7 +279,7 @@ std::vector<Tensor> Plan::run(std::span<const Tensor> inputs) const {
     outputs.push_back(Tensor::uninitialized(type));
   }
   run(inputs, outputs);
-  return outputs;
+  return trim_outputs(state_->output_ports, std::move(outputs));
 }
 
 void Plan::run(std::span<const Tensor> inputs, std::span<Tensor> outputs,

@@ -39,6 +39,8 @@ class Plan {
   const std::vector<SourceLayer>& layers() const;
   const std::vector<TensorInfo>& inputs() const;
   const std::vector<TensorInfo>& outputs() const;
+  // The outputs as users see them, where a length depends on the data: see graph/counted.h.
+  const std::vector<TensorInfo>& results() const;
   std::vector<StepInfo> steps() const;
   size_t arena_bytes() const;  // activations and scratch of one run
 
@@ -46,11 +48,11 @@ class Plan {
   void load() const;
   bool is_loaded() const;
 
-  // Tensors are in the order of inputs() and outputs().
+  // Tensors are in the order of inputs() and results().
   std::vector<Tensor> run(std::span<const Tensor> inputs) const;
 
-  // The same into the caller's tensors, with no allocation. `step_ms` is empty or has one entry
-  // for each step.
+  // The same into a tensor for each of outputs(), with no allocation. `step_ms` is empty or has one
+  // entry for each step.
   void run(std::span<const Tensor> inputs, std::span<Tensor> outputs,
            std::span<double> step_ms = {}) const;
 

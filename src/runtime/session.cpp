@@ -147,7 +147,7 @@ NamedTensors Session::run_in_order(const TensorMap& inputs) const {
   std::vector<Tensor> results = model->plan.run(tensors);
   NamedTensors outputs;
   for (size_t index = 0; index < results.size(); ++index) {
-    outputs.emplace_back(model->plan.outputs()[index].name, std::move(results[index]));
+    outputs.emplace_back(model->plan.results()[index].name, std::move(results[index]));
   }
   return outputs;
 }

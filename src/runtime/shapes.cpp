@@ -3,6 +3,7 @@
 #include <array>
 
 #include "core/error.h"
+#include "graph/counted.h"
 
 namespace lamina {
 namespace {
@@ -47,15 +48,6 @@ std::vector<Shape> trial_shapes(const std::vector<TensorInfo>& inputs, const Tri
     }
   }
   return shapes;
-}
-
-std::vector<TensorInfo> output_infos(const Graph& graph) {
-  std::vector<TensorInfo> outputs;
-  outputs.reserve(graph.outputs.size());
-  for (const Port& port : graph.outputs) {
-    outputs.push_back({port.name, graph.type(port.value).dtype, graph.shape(port.value)});
-  }
-  return outputs;
 }
 
 // With nothing to compare with, no dimension is known to be fixed.
@@ -132,7 +124,7 @@ ImportedGraph build_graph(const Network& network, const std::vector<Shape>& shap
 std::vector<TensorInfo> probe_outputs(const Network& network,
                                       const std::vector<TensorInfo>& inputs) {
   const auto build = [&](const Trial& trial) {
-    return output_infos(build_graph(network, trial_shapes(inputs, trial)).graph);
+    return visible_outputs(build_graph(network, trial_shapes(inputs, trial)).graph);
   };
   const auto is_open = [](const TensorInfo& input) { return has_free_dim(input.shape); };
   if (std::none_of(inputs.begin(), inputs.end(), is_open)) return build({});

@@ -46,4 +46,12 @@ void compute(const Concat& op, const Inputs& in, Tensor& y);
 void compute(const Pad& op, const Inputs& in, Tensor& y);
 void compute(const Gather& op, const Inputs& in, Tensor& y);
 
+void compute(const TopK& op, const Inputs& in, Tensor& y);
+void compute(const RoiPool& op, const Inputs& in, Tensor& y);
+void compute(const RoiAlign& op, const Inputs& in, Tensor& y);
+
+// These give their second output, the count of real rows.
+int64_t compute_rows(const NonMaxSuppression& op, const Inputs& in, Tensor& y);
+int64_t compute_rows(const DetectionOutput& op, const Inputs& in, Tensor& y);
+
 }  // namespace lamina::reference

@@ -2,6 +2,7 @@
 
 #include "backends/reference/compute.h"
 #include "core/error.h"
+#include "graph/counted.h"
 
 namespace lamina::reference {
 namespace {
@@ -17,8 +18,12 @@ Operands types_of(const Inputs& inputs) {
 template <class Known>
 std::vector<Tensor> outputs_of(const Known& op, const Inputs& in, const TensorType& type) {
   Tensor y = Tensor::uninitialized(type);
-  if (y.size() > 0) compute(op, in, y);
-  return {y};
+  if constexpr (requires { compute_rows(op, in, y); }) {
+    return {y, Tensor::of<int64_t>({}, {compute_rows(op, in, y)})};
+  } else {
+    if (y.size() > 0) compute(op, in, y);
+    return {y};
+  }
 }
 
 std::vector<Tensor> outputs_of(const SplitConv& op, const Inputs& in, const TensorType&) {
@@ -93,7 +98,7 @@ std::vector<Tensor> evaluate(const Graph& graph, const std::vector<Tensor>& inpu
   std::vector<Tensor> outputs;
   outputs.reserve(graph.outputs.size());
   for (const Port& output : graph.outputs) outputs.push_back(values[output.value].value());
-  return outputs;
+  return trim_outputs(graph.outputs, std::move(outputs));
 }
 
 }  // namespace lamina::reference

@@ -42,7 +42,9 @@ void offer_to_host(const Graph& graph, const Node& node, std::vector<Wish>& wish
 }  // namespace
 
 std::optional<int> row_axis(const Graph& graph, const Node& node) {
-  if (is_op<Conv, SplitConv, Pool, Lrn, Resize, QuantizedConv, QuantizedPool>(&node)) return 1;
+  if (is_op<Conv, SplitConv, Pool, Lrn, Resize, RoiPool, RoiAlign, QuantizedConv, QuantizedPool>(
+          &node))
+    return 1;
   if (is_op<Dense>(&node)) return graph.type(node.output()).rank() - 1;
   return std::nullopt;
 }
