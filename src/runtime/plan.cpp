@@ -8,6 +8,7 @@
 #include "passes/layout/order.h"
 #include "passes/layout/program.h"
 #include "passes/optimize.h"
+#include "runtime/dataflow.h"
 #include "runtime/memory_plan.h"
 
 namespace lamina {
@@ -223,6 +224,7 @@ Plan::Plan(Graph graph, std::shared_ptr<Backend> backend, const PlanOptions& opt
   }
   assign_locations(program, traits.overlap, state.schedule);
   count_memory(program, state.steps);
+  add_dataflow(program, state.schedule, traits.remote ? 1 : 0, state.steps);
   if (traits.remote) {
     state.overheads = {overhead("copy to device", "Transfer", state.schedule.inputs),
                        overhead("copy from device", "Transfer", state.schedule.outputs),

@@ -14,6 +14,13 @@ struct PlanOptions {
   bool fuse = true;  // without it, no step does the work of two source layers
 };
 
+// Memory that is needed from the step that first writes it until `last_step`.
+struct Allocation {
+  size_t bytes = 0;
+  size_t last_step = 0;
+  std::optional<size_t> offset;  // in the arena; absent for an output of the model
+};
+
 // What a step does and costs, for reports.
 struct StepInfo {
   std::string name;  // of its first source layer
@@ -22,11 +29,13 @@ struct StepInfo {
   std::vector<Shape> shapes;  // of the outputs
   KernelInfo kernel;
   int64_t flops = 0;
-  size_t traffic_bytes = 0;    // inputs, outputs and stored weights, each counted once
-  size_t allocated_bytes = 0;  // arena and output memory that this step is the first to write
-  size_t in_use_bytes = 0;     // activations still needed after the step
-  size_t peak_bytes = 0;       // activations and scratch during the step
-  bool is_overhead = false;    // a copy to or from the device, or its idle time
+  size_t traffic_bytes = 0;     // inputs, outputs and stored weights, each counted once
+  size_t allocated_bytes = 0;   // arena and output memory that this step is the first to write
+  size_t in_use_bytes = 0;      // activations still needed after the step
+  size_t peak_bytes = 0;        // activations and scratch during the step
+  bool is_overhead = false;     // a copy to or from the device, or its idle time
+  std::vector<size_t> sources;  // the steps whose outputs it reads
+  std::vector<Allocation> allocations;
 };
 
 // A graph compiled for one device and one set of input shapes. Safe to run from several threads.
