@@ -2,6 +2,7 @@
 #include "cli/run_report.h"
 #include "core/error.h"
 #include "image/batch.h"
+#include "image/companions.h"
 #include "image/labels.h"
 #include "image/output_folder.h"
 
@@ -19,18 +20,24 @@ struct Arguments {
 };
 
 // Pictures are always ranked, and tensors only on request.
-std::optional<Ranking> choose_ranking(const Arguments& arguments, const Inputs& inputs) {
+std::optional<Ranking> choose_ranking(const Arguments& arguments, const Inputs& inputs,
+                                      const NetworkInfo& network) {
   if (inputs.pictures.empty() && !arguments.top && !arguments.labels) return std::nullopt;
   Ranking ranking;
   if (arguments.top) ranking.top = *arguments.top;
-  if (arguments.labels) ranking.labels = read_labels(*arguments.labels);
+  // The labels beside a model are those of its own outputs, not of a cut.
+  if (arguments.labels) {
+    ranking.labels = read_labels(*arguments.labels);
+  } else if (arguments.model.options.outputs.empty()) {
+    ranking.labels = read_companion_labels(network);
+  }
   return ranking;
 }
 
 void run_model(const Arguments& arguments) {
   const Session session(arguments.model.name, arguments.model.options);
   const Inputs inputs = parse_inputs(session, arguments.inputs);
-  const std::optional<Ranking> ranking = choose_ranking(arguments, inputs);
+  const std::optional<Ranking> ranking = choose_ranking(arguments, inputs, session.info());
   std::optional<OutputFolder> folder;
   if (arguments.save) folder.emplace(*arguments.save, inputs.tensor_files);
   const auto save_and_summarize = [&](const NamedTensors& outputs, const std::string& prefix) {

@@ -49,6 +49,7 @@ std::unique_ptr<Network> open_caffe(std::string_view prototxt, NetworkInfo origi
     if (exists(symlink_status(beside, ignored))) options.weights = beside;
   }
   if (options.weights) check_caffe_weights(*options.weights);
+  origin.weights = options.weights.value_or(path());
   return caffe::open(prototxt, std::move(origin), options);
 }
 

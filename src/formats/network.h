@@ -32,7 +32,8 @@ struct NetworkInfo {
   std::filesystem::path path;      // empty for a built-in network
   std::vector<TensorInfo> inputs;  // as declared, so a dimension may be kFreeDim
   std::optional<CaffeTransform> transform;
-  std::string absent_data;  // an ONNX file's external data, if it is not there
+  std::string absent_data;        // an ONNX file's external data, if it is not there
+  std::filesystem::path weights;  // the .caffemodel, if any
 };
 
 struct ImportedGraph {

@@ -32,18 +32,24 @@ bool is_utf8_text(std::string_view bytes) {
 
 }  // namespace
 
-std::vector<std::string> read_labels(const std::filesystem::path& path) {
+std::vector<std::string> read_lines(const std::filesystem::path& path) {
   const auto file = MappedFile::open(path);
   std::string_view rest = file->bytes();
   if (!is_utf8_text(rest)) fail("{} is not UTF-8 text; save it as UTF-8", path.string());
   if (rest.starts_with("\xef\xbb\xbf")) rest.remove_prefix(3);
-  std::vector<std::string> labels;
+  std::vector<std::string> lines;
   while (!rest.empty()) {
     const size_t end = std::min(rest.find_first_of("\r\n"), rest.size());
     const std::string_view line = trim(rest.substr(0, end));
-    if (!line.empty()) labels.emplace_back(without_wordnet_id(line));
+    if (!line.empty()) lines.emplace_back(line);
     rest.remove_prefix(std::min(end + 1, rest.size()));
   }
+  return lines;
+}
+
+std::vector<std::string> read_labels(const std::filesystem::path& path) {
+  std::vector<std::string> labels = read_lines(path);
+  for (std::string& label : labels) label = std::string(without_wordnet_id(label));
   if (labels.empty()) fail("{} has no labels", path.string());
   return labels;
 }

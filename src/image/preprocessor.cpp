@@ -136,11 +136,22 @@ Tensor Preprocessor::normalize(const Picture& picture, const Region& region) con
   return tensor;
 }
 
+Framing Preprocessor::framing(Extent picture) const {
+  const Extent resized = resized_extent(recipe_, picture);
+  return {resized, central_region(recipe_, resized)};
+}
+
 Tensor Preprocessor::prepare(const Picture& picture) const {
-  const Extent resized = resized_extent(recipe_, picture.extent());
-  const Region region = central_region(recipe_, resized);
+  return prepare(picture, framing(picture.extent()));
+}
+
+Tensor Preprocessor::prepare(const Picture& picture, const Framing& framing) const {
   const Picture source = channels_ == 1 ? to_grey(picture) : picture;
-  return normalize(resize(source, resized, region, recipe_.interpolation), region);
+  Picture part = resize(source, framing.resized, framing.region, recipe_.interpolation);
+  for (int64_t y = 0; framing.mirrored && y < part.extent().height; ++y) {
+    std::reverse(part.row(y), part.row(y) + part.extent().width);
+  }
+  return normalize(part, framing.region);
 }
 
 Tensor Preprocessor::load(const std::filesystem::path& path) const {

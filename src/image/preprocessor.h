@@ -7,6 +7,13 @@
 
 namespace lamina {
 
+// The part of a picture that a model sees.
+struct Framing {
+  Extent resized;
+  Region region;
+  bool mirrored = false;
+};
+
 // Turns pictures into one input of a model. Safe to use from several threads.
 class Preprocessor {
  public:
@@ -19,8 +26,12 @@ class Preprocessor {
   // Of a batch of one, unless that depends on the picture.
   std::optional<Shape> shape() const;
 
+  // The recipe's own, which training varies.
+  Framing framing(Extent picture) const;
+
   // Each gives a batch of one.
   Tensor prepare(const Picture& picture) const;
+  Tensor prepare(const Picture& picture, const Framing& framing) const;
   Tensor load(const std::filesystem::path& path) const;
 
  private:

@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "core/error.h"
+#include "image/companions.h"
 
 namespace lamina {
 namespace {
@@ -59,7 +60,8 @@ Recipe base_recipe(const NetworkInfo& network, std::optional<Extent> size,
     recipe.source = "preset " + preset_name;
     return recipe;
   }
-  std::optional<Recipe> recipe = read_caffe_recipe(network, size);
+  std::optional<Recipe> recipe = read_companion_recipe(network);
+  if (!recipe) recipe = read_caffe_recipe(network, size);
   if (!recipe && !network.path.empty()) {
     recipe = read_config_recipe(network.path.parent_path(), size);
   }
