@@ -33,6 +33,7 @@ struct NetworkInfo {
   std::vector<TensorInfo> inputs;  // as declared, so a dimension may be kFreeDim
   std::optional<CaffeTransform> transform;
   std::string absent_data;        // an ONNX file's external data, if it is not there
+  std::map<std::string, std::string> metadata;  // an ONNX file's own, by key
   std::filesystem::path weights;  // the .caffemodel, if any
 };
 
