@@ -28,13 +28,14 @@ struct CaffeTransform {
 
 struct NetworkInfo {
   std::string name;
-  std::string format;              // "caffe", "onnx" or "zoo"
+  std::string format;              // "caffe", "onnx", "tensorflow" or "zoo"
   std::filesystem::path path;      // empty for a built-in network
   std::vector<TensorInfo> inputs;  // as declared, so a dimension may be kFreeDim
   std::optional<CaffeTransform> transform;
   std::string absent_data;        // an ONNX file's external data, if it is not there
+  bool takes_raw_pixels = false;  // the model itself resizes and normalises RGB in 0..255
   std::map<std::string, std::string> metadata;  // an ONNX file's own, by key
-  std::filesystem::path weights;  // the .caffemodel, if any
+  std::filesystem::path weights;                // the .caffemodel, if any
 };
 
 struct ImportedGraph {

@@ -19,7 +19,8 @@ struct SourceLayer {
   std::string type;
   std::vector<std::string> inputs;
   std::vector<TensorInfo> outputs;
-  int64_t parameters = 0;  // weights that no earlier layer counted
+  int64_t parameters = 0;      // weights that no earlier layer counted
+  bool channels_last = false;  // its nodes have as NCHW the pictures that the file has as NHWC
 };
 
 struct Value {

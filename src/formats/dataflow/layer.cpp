@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "backends/reference/evaluate.h"
+#include "core/math.h"
 
 namespace lamina::dataflow {
 namespace {
@@ -119,6 +120,13 @@ std::vector<int> resolve_axes(const Integers& axes, int rank) {
     seen[resolved.back()] = true;
   }
   return resolved;
+}
+
+void pad_to_same(Window& window, int axis, int64_t size, bool odd_cell_last) {
+  const int64_t last_start = (ceil_div(size, window.strides[axis]) - 1) * window.strides[axis];
+  const int64_t total = std::max<int64_t>(last_start + window.extent(axis) - size, 0);
+  window.pad_begin[axis] = odd_cell_last ? total / 2 : total - total / 2;
+  window.pad_end[axis] = total - window.pad_begin[axis];
 }
 
 std::vector<int> axes_from(int first, int rank) {

@@ -115,6 +115,9 @@ void check_count(std::string_view name, const Integers& values, size_t count);
 // Counts negative axes from the end, and refuses repeats.
 std::vector<int> resolve_axes(const Integers& axes, int rank);
 
+// Pads an axis of `size` cells so that the window has size / stride positions, rounded up.
+void pad_to_same(Window& window, int axis, int64_t size, bool odd_cell_last);
+
 // first, first + 1, ..., rank - 1
 std::vector<int> axes_from(int first, int rank);
 

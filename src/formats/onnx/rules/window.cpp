@@ -46,7 +46,9 @@ class Sliding {
     window.check();
     if (padding_ != Padding::given && window.is_padded()) fail("it has both pads and auto_pad");
     if (padding_ == Padding::same_upper || padding_ == Padding::same_lower) {
-      for (const int axis : {0, 1}) pad_to_same(window, axis, picture[2 + axis]);
+      for (const int axis : {0, 1}) {
+        dataflow::pad_to_same(window, axis, picture[2 + axis], padding_ == Padding::same_upper);
+      }
     }
     return window;
   }
@@ -61,13 +63,6 @@ class Sliding {
   Pair pair(const Integers& values, int first, int64_t for_one_row) const {
     return dimensions_ == 1 ? Pair{for_one_row, values[first]}
                             : Pair{values[first], values[first + 1]};
-  }
-
-  void pad_to_same(Window& window, int axis, int64_t size) const {
-    const int64_t last_start = (ceil_div(size, window.strides[axis]) - 1) * window.strides[axis];
-    const int64_t total = std::max<int64_t>(last_start + window.extent(axis) - size, 0);
-    window.pad_begin[axis] = padding_ == Padding::same_upper ? total / 2 : total - total / 2;
-    window.pad_end[axis] = total - window.pad_begin[axis];
   }
 
   Layer& layer_;
