@@ -1,19 +1,18 @@
 #include "formats/caffe/prototxt.h"
 
-#include <google/protobuf/io/tokenizer.h>
-#include <google/protobuf/text_format.h>
-
 #include <algorithm>
 #include <array>
 
 #include "core/error.h"
 #include "formats/caffe/upgrade.h"
+#include "formats/text_proto.h"
 
 namespace lamina::caffe {
 namespace {
 
 using google::protobuf::TextFormat;
-using Position = std::pair<int, int>;  // line and column, from 0
+using text_proto::Position;
+using text_proto::UnknownField;
 
 constexpr auto kHarmlessFields = std::to_array<std::string_view>(
     {// How to compute
@@ -32,59 +31,6 @@ constexpr auto kSolverFields =
 template <class List, class Item>
 bool contains(const List& list, const Item& item) {
   return std::find(list.begin(), list.end(), item) != list.end();
-}
-
-struct UnknownField {
-  Position position;
-  std::string name;
-
-  std::string complaint() const {
-    return fmt::format("line {}: the field '{}' is unknown, and could change the result",
-                       position.first + 1, name);
-  }
-};
-
-// The parser tells of each field that it skips in a warning, which ends with the name in quotes.
-class Diagnostics final : public google::protobuf::io::ErrorCollector {
- public:
-  std::string first_error;
-  std::vector<UnknownField> unknown_fields;
-
-#if GOOGLE_PROTOBUF_VERSION >= 4022000
-  void RecordError(int line, int, absl::string_view text) override { error(line, text); }
-  void RecordWarning(int line, int column, absl::string_view text) override {
-    warning({line, column}, text);
-  }
-#else
-  void AddError(int line, int, const std::string& text) override { error(line, text); }
-  void AddWarning(int line, int column, const std::string& text) override {
-    warning({line, column}, text);
-  }
-#endif
-
- private:
-  void error(int line, std::string_view text) {
-    if (first_error.empty()) first_error = fmt::format("line {}: {}", line + 1, text);
-  }
-
-  void warning(Position position, std::string_view text) {
-    text = text.substr(0, text.rfind('"'));
-    const std::string_view name = text.substr(text.rfind('"') + 1);
-    if (!contains(kHarmlessFields, name)) unknown_fields.push_back({position, std::string(name)});
-  }
-};
-
-std::string clean_text(std::string_view bytes) {
-  if (bytes.find('\0') != std::string_view::npos) {
-    fail("the file is binary or UTF-16, expected a network definition in UTF-8 text");
-  }
-  if (bytes.starts_with("\xEF\xBB\xBF")) bytes.remove_prefix(3);
-  std::string text(bytes);
-  // After a bare carriage return, a comment would swallow the rest of the network.
-  for (size_t index = 0; index < text.size(); ++index) {
-    if (text[index] == '\r' && text[index + 1] != '\n') text[index] = '\n';
-  }
-  return text;
 }
 
 // Gives each layer the first unknown field within it, and refuses one that is outside all layers.
@@ -133,28 +79,18 @@ bool is_included(const Layer& layer, const schema::State& state) {
 }  // namespace
 
 Net parse_prototxt(std::string_view text) {
-  constexpr int kMaxNesting = 32;
-  Diagnostics diagnostics;
   TextFormat::ParseInfoTree places;
-  TextFormat::Parser parser;
-  parser.AllowUnknownField(true);
-  parser.SetRecursionLimit(kMaxNesting);
-  parser.RecordErrorsTo(&diagnostics);
-  parser.WriteLocationsTo(&places);
   schema::Net file;
-  if (!parser.ParseFromString(clean_text(text), &file) || !diagnostics.first_error.empty()) {
-    fail("{}", diagnostics.first_error);
-  }
+  const std::vector<UnknownField> unknown = text_proto::parse(text, file, kHarmlessFields, &places);
 
   std::vector<Layer> layers = upgraded_layers(file);
   const auto is_for_solver = [](const UnknownField& field) {
     return contains(kSolverFields, field.name);
   };
-  if (layers.empty() && std::ranges::any_of(diagnostics.unknown_fields, is_for_solver)) {
+  if (layers.empty() && std::ranges::any_of(unknown, is_for_solver)) {
     fail("this is a solver, expected a network: give the file that its 'net' field names");
   }
-  assign_unknown_fields(diagnostics.unknown_fields, places,
-                        file.layers().empty() ? "layer" : "layers", layers);
+  assign_unknown_fields(unknown, places, file.layers().empty() ? "layer" : "layers", layers);
   if (layers.empty()) fail("the file defines no layer");
 
   Net net{.name = file.name()};
