@@ -42,6 +42,10 @@ class Model {
   // Inputs of a new size are planned for on first use, where the network allows them.
   TensorMap run(const TensorMap& inputs) const;
 
+  // The gradients of sum(output times its entry in `output_gradients`), for the model as `run`
+  // computes it. There is one for each float32 input and each parameter, by name.
+  TensorMap gradients(const TensorMap& inputs, const TensorMap& output_gradients) const;
+
   const Session& session() const { return *session_; }
 
  private:

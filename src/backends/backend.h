@@ -26,12 +26,17 @@ struct Operand {
 //    kMaxPlanarChannels channels may instead be dense NCHW, as a network's input is.
 //  - QuantizedConv is as Conv in every rule here, and QuantizedPool, RoiPool and RoiAlign as
 //    Pool.
-//  - Dense: the same, with rows along the last axis.
+//  - Moments, Normalize, NormalizeSums, NormalizeGradient, PoolGradient, LrnGradient,
+//    WeightGradient: x, dy, the residual, y and dx are never constant, and are channels-last as
+//    above, whatever their rank. What has one value a channel is dense, as are weights' gradients.
+//  - ConvTranspose and BatchNorm never come, nor does a Dropout without its seed.
+//  - Dense: as Conv, with rows along the last axis.
 //  - Any other op takes and gives any strides. An input's strides may be zero or negative.
 //  - Reshape, Transpose, Slice, Broadcast and Concat never come: they are views, or Copy tasks.
 //  - No output is empty, and the data of the ops named first is never constant.
 //  - An output overlaps no input, unless it has the very view and location of an input of Unary,
-//    Binary or Affine, or of the residual of Conv or Dense.
+//    Binary, Affine or ActivationGradient, or of the residual of Conv or Dense, or of x or input 3
+//    of Normalize or NormalizeGradient.
 struct Task {
   Op op;
   std::vector<std::optional<Operand>> inputs;

@@ -36,10 +36,30 @@ void GraphBuilder::output(std::string name, ValueId value) {
   graph_.outputs.push_back({std::move(name), value});
 }
 
+ValueId GraphBuilder::parameter(std::string name, Tensor tensor, std::optional<int> blob) {
+  const auto [entry, is_new] =
+      parameters_.try_emplace({name, tensor.shape()}, graph_.parameters.size());
+  if (is_new) graph_.parameters.push_back({std::move(name), constant(std::move(tensor))});
+  Parameter& known = graph_.parameters[entry->second];
+  if (blob) known.blobs.push_back({static_cast<LayerId>(graph_.layers.size() - 1), *blob});
+  follows_parameters_.insert(known.value);
+  return known.value;
+}
+
+ValueId GraphBuilder::folded(Op op, std::vector<ValueId> inputs, Tensor result) {
+  const ValueId id = constant(std::move(result));
+  const auto follows = [&](ValueId input) { return follows_parameters_.contains(input); };
+  if (std::any_of(inputs.begin(), inputs.end(), follows)) {
+    graph_.derivations.push_back({std::move(op), std::move(inputs), {id}});
+    follows_parameters_.insert(id);
+  }
+  return id;
+}
+
 ValueId GraphBuilder::reshape(ValueId value, Shape shape) {
   if (graph_.shape(value) == shape) return value;
   if (const Tensor* tensor = graph_.constant(value)) {
-    return constant(tensor->reshaped(std::move(shape)));
+    return folded(Reshape{shape}, {value}, tensor->reshaped(shape));
   }
   return add(Reshape{std::move(shape)}, {value});
 }

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <map>
+#include <set>
+
 #include "graph/counted.h"
 
 namespace lamina {
@@ -17,6 +20,12 @@ class GraphBuilder {
   ValueId add(Op op, std::vector<ValueId> inputs);
   void output(std::string name, ValueId value);
 
+  // A constant that training may change. A name and shape that come again mean the same one.
+  // In Caffe, it is also blob number `blob` of the current layer.
+  ValueId parameter(std::string name, Tensor tensor, std::optional<int> blob = {});
+  // A constant that the caller has computed as `op` of constants, which may be parameters.
+  ValueId folded(Op op, std::vector<ValueId> inputs, Tensor result);
+
   // Adds no node for a constant or an unchanged shape.
   ValueId reshape(ValueId value, Shape shape);
 
@@ -30,6 +39,8 @@ class GraphBuilder {
 
  private:
   Graph graph_;
+  std::map<std::pair<std::string, Shape>, size_t> parameters_;
+  std::set<ValueId> follows_parameters_;
   std::vector<std::optional<CountedAxis>> counted_axes_;  // by value, up to the last that has one
 };
 

@@ -20,6 +20,7 @@ struct SourceLayer {
   std::vector<std::string> inputs;
   std::vector<TensorInfo> outputs;
   int64_t parameters = 0;      // weights that no earlier layer counted
+  bool backward = false;       // stands for the backward pass of the layer with this name
   bool channels_last = false;  // its nodes have as NCHW the pictures that the file has as NHWC
 };
 
@@ -51,6 +52,19 @@ struct Port {
   std::optional<Counts> counts;
 };
 
+// A float32 constant of the model's file, in the file's layout: weights, or running statistics.
+struct Parameter {
+  // An ONNX initializer's or a TensorFlow node's name. In Caffe it is "layer[blob]".
+  std::string name;
+  ValueId value = kAbsent;
+
+  struct Blob {
+    LayerId layer;
+    int index;
+  };
+  std::vector<Blob> blobs;  // in Caffe: the one that names it, then those that share it
+};
+
 // A network with every shape known. Each value is written once, and nodes are in running order.
 struct Graph {
   std::vector<SourceLayer> layers;
@@ -58,6 +72,11 @@ struct Graph {
   std::vector<Node> nodes;
   std::vector<Port> inputs;
   std::vector<Port> outputs;
+
+  // These two hold until `optimize`. A derivation is a node that the importer folded: it tells how
+  // a constant follows from parameters. They are in running order, and name no layer.
+  std::vector<Parameter> parameters;
+  std::vector<Node> derivations;
 
   ValueId add_value(TensorType type);
   ValueId add_constant(Tensor tensor);

@@ -4,6 +4,7 @@
 
 #include "graph/ops/detection.h"
 #include "graph/ops/elementwise.h"
+#include "graph/ops/gradient.h"
 #include "graph/ops/linear.h"
 #include "graph/ops/movement.h"
 #include "graph/ops/quantized.h"
@@ -17,7 +18,9 @@ using Op =
     std::variant<Conv, SplitConv, ConvTranspose, Dense, MatMul, Pool, Lrn, Resize, Unary, Binary,
                  Affine, Select, Cast, Reduce, Softmax, LayerNorm, Copy, Reshape, Transpose, Slice,
                  Broadcast, Concat, Pad, Gather, TopK, NonMaxSuppression, DetectionOutput, RoiPool,
-                 RoiAlign, Quantize, Dequantize, QuantizedConv, QuantizedPool>;
+                 RoiAlign, Quantize, Dequantize, QuantizedConv, QuantizedPool, BatchNorm, Moments,
+                 Normalize, Dropout, WeightGradient, ActivationGradient, PoolGradient, LrnGradient,
+                 NormalizeSums, NormalizeGradient, ScatterAdd>;
 
 std::string_view op_name(const Op& op);
 

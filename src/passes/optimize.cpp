@@ -1,6 +1,7 @@
 #include "passes/optimize.h"
 
 #include "passes/constants.h"
+#include "passes/rules/lowering.h"
 #include "passes/rules/rules.h"
 
 namespace lamina {
@@ -8,6 +9,8 @@ namespace {
 
 // Lets go of the weights that rules have replaced, and of what folding passed through.
 void drop_unused_constants(Graph& graph) {
+  graph.parameters.clear();
+  graph.derivations.clear();
   const std::vector<int> uses = count_uses(graph);
   for (size_t id = 0; id < uses.size(); ++id) {
     if (uses[id] == 0) graph.values[id].constant.reset();
@@ -22,6 +25,7 @@ void optimize(Graph& graph, bool fuse) {
   // Before folding, while it can still be seen that a MatMul's weights are a transposed matrix.
   sweep({matmul_to_dense});
   fold_constants(graph);
+  sweep({lower_conv_transpose, batch_norm_to_affine, batch_norm_to_normalize});
   nest_concats(graph);
   sweep({remove_no_op, merge_reshapes, merge_transposes, matmul_to_dense, scalar_to_unary,
          pad_into_window, global_pool_to_reduce});
@@ -29,9 +33,9 @@ void optimize(Graph& graph, bool fuse) {
   // Patterns come before the rules that would merge their parts with other things.
   sweep({match_activation, match_layer_norm});
   sweep({binary_to_affine, merge_affines});
-  sweep({affine_into_weights, affine_into_layer_norm, fuse_residual, fuse_activation,
-         hoist_above_concat, hoist_above_view, fuse_multiply_add, merge_transposes, merge_reshapes,
-         remove_no_op});
+  sweep({affine_into_weights, affine_into_layer_norm, fuse_residual, residual_into_normalize,
+         fuse_activation, hoist_above_concat, hoist_above_view, fuse_multiply_add, merge_transposes,
+         merge_reshapes, remove_no_op});
   if (fuse) {
     sweep({convolve_before_pool});
     skip_unread_pixels(graph);

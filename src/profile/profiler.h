@@ -9,6 +9,7 @@ namespace lamina {
 
 struct ProfileOptions {
   bool fuse = true;                  // without it, there is one row for each source layer
+  bool backward = false;             // times a step of training, and not inference
   std::optional<int64_t> runs;       // by default, as many as make the median steady
   std::function<void()> before_run;  // is not timed, and may throw to stop the profile
 };

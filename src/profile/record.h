@@ -42,6 +42,7 @@ struct LayerRecord {
   std::optional<Floor> floor;
   std::optional<int64_t> traffic_bytes;
   std::optional<int64_t> allocated_bytes;
+  std::optional<int64_t> held_bytes;  // of those it allocates, what the backward pass needs
   std::optional<int64_t> in_use_bytes;
   std::optional<int64_t> peak_bytes;
   std::optional<int64_t> scratch_bytes;

@@ -10,15 +10,18 @@
 
 namespace lamina {
 
+using NamedTensors = std::vector<std::pair<std::string, Tensor>>;
+
 // A plan, with what the importer said of its graph.
 struct CompiledModel {
   Plan plan;
   std::vector<std::string> seeded_layers;
   std::optional<int64_t> caffe_data_bytes;
   double plan_ms = 0;  // building the graph and the plan; packing weights comes on top
+  // With a backward pass, the plan takes the model's inputs, these, and then the gradients of the
+  // outputs. It gives the model's outputs, and then the gradients under their own names.
+  NamedTensors parameters;
 };
-
-using NamedTensors = std::vector<std::pair<std::string, Tensor>>;
 
 // An opened network on a device, with its plans for the input shapes seen lately.
 // Safe to use from several threads.
@@ -42,6 +45,13 @@ class Session {
   // Throws, naming the input and --shape, if another dimension is free.
   std::shared_ptr<const CompiledModel> compile(const InputShapes& shapes = {},
                                                const PlanOptions& options = {}) const;
+
+  // The same for a step of training: batch norm takes the statistics of the batch, dropout is on,
+  // and every output passes a gradient back to the parameters.
+  std::shared_ptr<const CompiledModel> compile_training(const InputShapes& shapes,
+                                                        const PlanOptions& options) const;
+
+  TensorMap gradients(const TensorMap& inputs, const TensorMap& output_gradients) const;
 
   // Checks names and types, plans for these shapes, and refuses seeded weights.
   TensorMap run(const TensorMap& inputs) const;

@@ -50,6 +50,21 @@ void compute(const TopK& op, const Inputs& in, Tensor& y);
 void compute(const RoiPool& op, const Inputs& in, Tensor& y);
 void compute(const RoiAlign& op, const Inputs& in, Tensor& y);
 
+void compute(const BatchNorm& op, const Inputs& in, Tensor& y);
+void compute(const Normalize& op, const Inputs& in, Tensor& y);
+void compute(const Dropout& op, const Inputs& in, Tensor& y);
+
+void compute(const WeightGradient& op, const Inputs& in, Tensor& y);
+void compute(const ActivationGradient& op, const Inputs& in, Tensor& y);
+void compute(const PoolGradient& op, const Inputs& in, Tensor& y);
+void compute(const LrnGradient& op, const Inputs& in, Tensor& y);
+void compute(const NormalizeGradient& op, const Inputs& in, Tensor& y);
+void compute(const ScatterAdd& op, const Inputs& in, Tensor& y);
+
+// These make all of their outputs.
+std::vector<Tensor> compute_all(const Moments& op, const Inputs& in);
+std::vector<Tensor> compute_all(const NormalizeSums& op, const Inputs& in);
+
 // These give their second output, the count of real rows.
 int64_t compute_rows(const NonMaxSuppression& op, const Inputs& in, Tensor& y);
 int64_t compute_rows(const DetectionOutput& op, const Inputs& in, Tensor& y);

@@ -40,6 +40,13 @@ void compute(const Affine& op, const Inputs& in, Tensor& y) {
   activate_in_place(op.activation, y);
 }
 
+void compute(const ActivationGradient& op, const Inputs& in, Tensor& y) {
+  const float* x = in[0]->values<float>().data();
+  const float* dy = in[1]->values<float>().data();
+  for (float& dx : y.mutable_values<float>())
+    dx = static_cast<float>(pass_back(op.function, *x++, *dy++));
+}
+
 void compute(const Select&, const Inputs& in, Tensor& y) {
   map<0, 1, 2>(in, y.dtype(), y, [](auto test, auto a, auto b) { return test != 0 ? a : b; });
 }

@@ -20,6 +20,8 @@ std::vector<Tensor> outputs_of(const Known& op, const Inputs& in, const TensorTy
   Tensor y = Tensor::uninitialized(type);
   if constexpr (requires { compute_rows(op, in, y); }) {
     return {y, Tensor::of<int64_t>({}, {compute_rows(op, in, y)})};
+  } else if constexpr (requires { compute_all(op, in); }) {
+    return compute_all(op, in);
   } else {
     if (y.size() > 0) compute(op, in, y);
     return {y};

@@ -109,6 +109,31 @@ void compute(const ConvTranspose& op, const Inputs& in, Tensor& y) {
   }
 }
 
+void compute(const WeightGradient& op, const Inputs& in, Tensor& y) {
+  const Shape& from = in[0]->shape();
+  const Shape& to = in[1]->shape();
+  const float* x = in[0]->values<float>().data();
+  const float* dy = in[1]->values<float>().data();
+  const int64_t pixels = to[2] * to[3];
+  const int64_t filters = to[1] / op.groups;
+  const int64_t depth = y.size() / to[1];
+  const int64_t group_size = from[1] / op.groups * from[2] * from[3];
+  std::vector<double> sums(y.size());
+  std::vector<double> patch(depth);
+  for (int64_t group = 0; group < from[0] * op.groups; ++group) {
+    for (int64_t pixel = 0; pixel < pixels; ++pixel) {
+      read_patch(op.window, x + group * group_size, {from[2], from[3]},
+                 {pixel / to[3], pixel % to[3]}, patch);
+      for (int64_t plane = group * filters; plane < (group + 1) * filters; ++plane) {
+        const double value = dy[plane * pixels + pixel];
+        double* filter = &sums[plane % to[1] * depth];
+        for (int64_t tap = 0; tap < depth; ++tap) filter[tap] += value * patch[tap];
+      }
+    }
+  }
+  std::copy(sums.begin(), sums.end(), y.mutable_values<float>().begin());
+}
+
 void compute(const Dense& op, const Inputs& in, Tensor& y) {
   const int64_t channels = y.shape().back();
   const int64_t depth = in[kData]->shape().back();

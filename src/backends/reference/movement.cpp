@@ -87,6 +87,19 @@ void compute(const Pad& op, const Inputs& in, Tensor& y) {
   }
 }
 
+void compute(const ScatterAdd& op, const Inputs& in, Tensor& y) {
+  const int64_t run = dense_view(y.type()).strides[op.axis];
+  const float* dy = in[0]->values<float>().data();
+  std::vector<double> sums(y.size());
+  for (int64_t block = 0; block < y.size(); block += op.size * run) {
+    for (const int64_t index : in[1]->values<int64_t>()) {
+      double* cell = &sums[block + indexed_cell(index, op.size) * run];
+      for (int64_t offset = 0; offset < run; ++offset) cell[offset] += *dy++;
+    }
+  }
+  std::copy(sums.begin(), sums.end(), y.mutable_values<float>().begin());
+}
+
 void compute(const Gather& op, const Inputs& in, Tensor& y) {
   const int64_t size = in[0]->shape()[op.axis];
   const int64_t run = in_bytes(dense_view(in[0]->type()).strides[op.axis], y);

@@ -18,9 +18,10 @@ T clip(T x, T low, T high) {
 double sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
 double softplus(double x) { return std::max(x, 0.0) + std::log1p(std::exp(-std::abs(x))); }
 
-double gelu_tanh(double x) {
-  return x * sigmoid(2 * std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x));
-}
+constexpr double kGeluGain = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+constexpr double kGeluCubic = 0.044715;
+
+double gelu_tanh(double x) { return x * sigmoid(kGeluGain * (x + kGeluCubic * x * x * x)); }
 
 // Gives a remainder, which has the sign of the dividend, the sign of the divisor.
 template <class T>
@@ -99,6 +100,47 @@ int64_t activate(const Activation& function, int64_t x) {
       [[fallthrough]];
     default: return saturate(activate(function, static_cast<double>(x)));
   }
+}
+
+double pass_back(const Activation& function, double x, double dy) {
+  using enum Activation::Kind;
+  const double alpha = function.alpha;
+  const double y = activate(function, x);
+  const double bell = std::exp(-x * x / 2) * std::numbers::inv_sqrtpi / std::numbers::sqrt2;
+  switch (function.kind) {
+    case identity: break;
+    case relu: return x <= 0 ? 0 : dy;
+    case clip: return x <= alpha || x >= function.beta ? 0 : dy;
+    case leaky_relu: return x <= 0 ? alpha * dy : dy;
+    case elu: return x <= 0 ? alpha * std::exp(x) * dy : dy;
+    case sigmoid: return dy * y * reference::sigmoid(-x);
+    case silu: return dy * (reference::sigmoid(x) + y * reference::sigmoid(-x));
+    case hard_sigmoid: return y <= 0 || y >= 1 ? 0 : alpha * dy;
+    case hard_swish: return x <= -3 ? 0 : x >= 3 ? dy : dy * (x / 3 + 0.5);
+    case gelu: return dy * (std::erfc(-x / std::numbers::sqrt2) / 2 + x * bell);
+    case gelu_tanh: {
+      const double gate = reference::sigmoid(kGeluGain * (x + kGeluCubic * x * x * x));
+      return dy * (gate + y * (1 - gate) * kGeluGain * (1 + 3 * kGeluCubic * x * x));
+    }
+    case tanh: return dy * (1 - y * y);
+    case softplus: return dy * reference::sigmoid(x);
+    case mish: {
+      const double gate = std::tanh(reference::softplus(x));
+      return dy * (gate + x * (1 - gate * gate) * reference::sigmoid(x));
+    }
+    case erf: return dy * 2 * std::numbers::inv_sqrtpi * std::exp(-x * x);
+    case exp: return dy * y;
+    case log: return dy / x;
+    case sqrt: return dy / (2 * y);
+    case reciprocal: return -dy * y * y;
+    case power: return alpha == 0 ? 0 : dy * alpha * std::pow(x, alpha - 1);
+    case abs: return x == 0 ? 0 : x < 0 ? -dy : dy;
+    case negate: return -dy;
+    case floor:
+    case ceil:
+    case round: return 0;
+  }
+  return dy;
 }
 
 double combine(Binary::Kind kind, double a, double b) {

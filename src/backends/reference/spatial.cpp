@@ -40,6 +40,53 @@ Coverage cover(const Pool& op, int axis, int64_t index, int64_t size) {
   return {cells, op.count_padding ? ceil_div(padded, window.dilations[axis]) : std::ssize(cells)};
 }
 
+std::array<std::vector<Coverage>, 2> cover_all(const Pool& op, const Shape& from, const Shape& to) {
+  std::array<std::vector<Coverage>, 2> windows;
+  for (const int axis : {0, 1}) {
+    for (int64_t index = 0; index < to[2 + axis]; ++index) {
+      windows[axis].push_back(cover(op, axis, index, from[2 + axis]));
+    }
+  }
+  return windows;
+}
+
+// Adds a window's gradient to the plane `dx`. `x` is null for an average.
+void unpool(const float* x, double dy, int64_t width, const Coverage& rows, const Coverage& columns,
+            double* dx) {
+  std::optional<int64_t> best;
+  for (const int64_t row : rows.cells) {
+    for (const int64_t column : columns.cells) {
+      const int64_t cell = row * width + column;
+      if (x == nullptr) {
+        dx[cell] += dy / static_cast<double>(rows.divisor * columns.divisor);
+      } else if (!best || x[cell] > x[*best]) {
+        best = cell;
+      }
+    }
+  }
+  if (best) dx[*best] += dy;
+}
+
+// Calls `body(step)` for each step from -before to after that leads to a channel of this image.
+template <class Body>
+void for_each_neighbour(const Shape& shape, int64_t plane, int64_t before, int64_t after,
+                        const Body& body) {
+  const int64_t channel = plane % shape[1];
+  const int64_t last = std::min(after, shape[1] - 1 - channel);
+  for (int64_t step = -std::min(before, channel); step <= last; ++step) body(step);
+}
+
+// bias + alpha sum(x^2) at one pixel of a plane.
+double energy(const Lrn& op, const Tensor& x, int64_t plane, int64_t pixel) {
+  const int64_t pixels = x.shape()[2] * x.shape()[3];
+  const float* centre = x.values<float>().data() + plane * pixels + pixel;
+  double sum = 0;
+  for_each_neighbour(x.shape(), plane, (op.size - 1) / 2, op.size / 2, [&](int64_t step) {
+    sum += double{centre[step * pixels]} * centre[step * pixels];
+  });
+  return op.bias + op.alpha * sum;
+}
+
 double pool(Pool::Kind kind, const float* plane, int64_t width, const Coverage& rows,
             const Coverage& columns) {
   const bool is_max = kind == Pool::Kind::max;
@@ -66,12 +113,7 @@ double mix(double low, double high, double fraction) {
 void compute(const Pool& op, const Inputs& in, Tensor& y) {
   const Shape& shape = in[0]->shape();
   const float* x = in[0]->values<float>().data();
-  std::array<std::vector<Coverage>, 2> windows;
-  for (const int axis : {0, 1}) {
-    for (int64_t index = 0; index < y.shape()[2 + axis]; ++index) {
-      windows[axis].push_back(cover(op, axis, index, shape[2 + axis]));
-    }
-  }
+  const auto windows = cover_all(op, shape, y.shape());
   fill_planes(y, [&](int64_t plane, int64_t row, int64_t column) {
     const double pooled = pool(op.kind, x + plane * shape[2] * shape[3], shape[3], windows[0][row],
                                windows[1][column]);
@@ -79,19 +121,46 @@ void compute(const Pool& op, const Inputs& in, Tensor& y) {
   });
 }
 
+void compute(const PoolGradient& op, const Inputs& in, Tensor& y) {
+  const auto windows = cover_all(op.pool, y.shape(), in[1]->shape());
+  const float* x = op.pool.kind == Pool::Kind::max ? in[0]->values<float>().data() : nullptr;
+  const float* dy = in[1]->values<float>().data();
+  std::vector<double> sums(y.size());
+  for (int64_t plane = 0; plane < y.size(); plane += op.size[0] * op.size[1]) {
+    for (const Coverage& rows : windows[0]) {
+      for (const Coverage& columns : windows[1]) {
+        unpool(x != nullptr ? x + plane : x, *dy++, op.size[1], rows, columns, &sums[plane]);
+      }
+    }
+  }
+  std::copy(sums.begin(), sums.end(), y.mutable_values<float>().begin());
+}
+
 void compute(const Lrn& op, const Inputs& in, Tensor& y) {
   const Shape& shape = y.shape();
-  const int64_t pixels = shape[2] * shape[3];
   const float* x = in[0]->values<float>().data();
   fill_planes(y, [&](int64_t plane, int64_t row, int64_t column) {
-    const float* centre = x + plane * pixels + row * shape[3] + column;
-    const int64_t channel = plane % shape[1];
-    const int64_t last = std::min(op.size / 2, shape[1] - 1 - channel);
+    const int64_t pixel = row * shape[3] + column;
+    return x[plane * shape[2] * shape[3] + pixel] *
+           std::pow(energy(op, *in[0], plane, pixel), -double{op.beta});
+  });
+}
+
+void compute(const LrnGradient& op, const Inputs& in, Tensor& y) {
+  const Lrn& lrn = op.lrn;
+  const Shape& shape = y.shape();
+  const float* x = in[0]->values<float>().data();
+  const float* dy = in[1]->values<float>().data();
+  fill_planes(y, [&](int64_t plane, int64_t row, int64_t column) {
+    const int64_t pixel = row * shape[3] + column;
+    const auto at = [&](int64_t step) { return (plane + step) * shape[2] * shape[3] + pixel; };
+    const auto damped = [&](int64_t step, double exponent) {
+      return dy[at(step)] * std::pow(energy(lrn, *in[0], plane + step, pixel), exponent);
+    };
     double sum = 0;
-    for (int64_t step = -std::min((op.size - 1) / 2, channel); step <= last; ++step) {
-      sum += double{centre[step * pixels]} * centre[step * pixels];
-    }
-    return *centre * std::pow(op.bias + op.alpha * sum, -double{op.beta});
+    for_each_neighbour(shape, plane, lrn.size / 2, (lrn.size - 1) / 2,
+                       [&](int64_t step) { sum += x[at(step)] * damped(step, -1.0 - lrn.beta); });
+    return damped(0, -lrn.beta) - 2.0 * lrn.alpha * lrn.beta * x[at(0)] * sum;
   });
 }
 

@@ -4,7 +4,8 @@
 
 namespace lamina::caffe {
 
-Tensor Parameters::take(const schema::Layer& spec, const Shape& shape, Spread spread) {
+ValueId Parameters::take(const schema::Layer& spec, const Shape& shape, Spread spread,
+                         GraphBuilder& graph) {
   const int index = usage_.blobs;
   const schema::Sharing sharing = index < spec.param_size() ? spec.param(index) : schema::Sharing();
   const StoredBlob* stored = find(spec, sharing.name());
@@ -17,18 +18,20 @@ Tensor Parameters::take(const schema::Layer& spec, const Shape& shape, Spread sp
   usage_.seeded = usage_.seeded || stored == nullptr;
 
   if (const auto earlier = shared_.find(sharing.name()); earlier != shared_.end()) {
-    if (!any_shape && earlier->second.shape() != shape) {
+    const auto& [name, blob] = earlier->second;
+    if (!any_shape && blob.shape() != shape) {
       fail("the shared blob '{}' has shape {}, expected {}", sharing.name(),
-           to_string(earlier->second.shape()), to_string(shape));
+           to_string(blob.shape()), to_string(shape));
     }
-    return earlier->second.reshaped(shape);
+    return graph.reshape(graph.parameter(name, blob, index), shape);
   }
   const uint64_t seed = std::hash<std::string>{}(fmt::format("{} {}", spec.name(), index));
   Tensor blob =
       stored != nullptr ? stored->values.reshaped(shape) : seeded_tensor(shape, spread, seed);
-  if (!sharing.name().empty()) shared_.emplace(sharing.name(), blob);
+  std::string name = fmt::format("{}[{}]", spec.name(), index);
+  if (!sharing.name().empty()) shared_.try_emplace(sharing.name(), name, blob);
   usage_.new_values += blob.size();
-  return blob;
+  return graph.parameter(std::move(name), std::move(blob), index);
 }
 
 Parameters::Usage Parameters::finish(const schema::Layer& spec) {

@@ -2,6 +2,7 @@
 
 #include "formats/caffe/caffemodel.h"
 #include "formats/caffe/seeded.h"
+#include "graph/builder.h"
 
 namespace lamina::caffe {
 
@@ -17,7 +18,7 @@ class Parameters {
   explicit Parameters(const TrainedWeights& trained) : trained_(trained) {}
 
   // The layer's next blob. Throws if the file's has another shape.
-  Tensor take(const schema::Layer& spec, const Shape& shape, Spread spread);
+  ValueId take(const schema::Layer& spec, const Shape& shape, Spread spread, GraphBuilder& graph);
 
   // Ends a layer. Throws if the file has more blobs for it than were taken.
   Usage finish(const schema::Layer& spec);
@@ -27,7 +28,7 @@ class Parameters {
   [[noreturn]] void fail_on_count(size_t stored, std::string_view expected) const;
 
   const TrainedWeights& trained_;
-  std::unordered_map<std::string, Tensor> shared_;
+  std::unordered_map<std::string, std::pair<std::string, Tensor>> shared_;  // its name in the graph
   Usage usage_;
 };
 

@@ -19,8 +19,7 @@ constexpr auto kHarmlessFields = std::to_array<std::string_view>(
      "engine", "force_nd_im2col", "sigmoid_param", "tanh_param", "debug_info",
      // How to train
      "weight_filler", "bias_filler", "filler", "data_filler", "lr_mult", "decay_mult", "blobs_lr",
-     "weight_decay", "propagate_down", "force_backward", "moving_average_fraction",
-     "stable_prod_grad", "mirror",
+     "weight_decay", "propagate_down", "force_backward", "stable_prod_grad", "mirror",
      // Where the data comes from
      "source", "backend", "root_folder", "shuffle", "rand_skip", "prefetch",
      "force_encoded_color"});

@@ -75,10 +75,12 @@ ValueId FoldingBuilder::input(const TensorInfo& info) {
   return builder_.input(info.name, {info.dtype, info.shape});
 }
 
-ValueId FoldingBuilder::weights(Tensor tensor) {
+ValueId FoldingBuilder::weights(const std::string& name, Tensor tensor) {
   const bool counts = is_floating(tensor.dtype()) && !tensor.shape().empty();
   const Origin origin{.uncounted_parameters = counts ? tensor.size() : 0};
-  const ValueId id = constant(std::move(tensor));
+  const ValueId id = counts && tensor.dtype() == DType::f32
+                         ? builder_.parameter(name, std::move(tensor))
+                         : constant(std::move(tensor));
   origins_[id] = origin;
   return id;
 }
@@ -111,11 +113,11 @@ std::optional<ValueId> FoldingBuilder::fold(const Op& op, const std::vector<Valu
   const int64_t work = std::max({largest, type.size(), flops(op, types)});
   ValueId id = kAbsent;
   if (std::holds_alternative<Reshape>(op)) {
-    id = constant(operands[0].value().reshaped(type.shape));
+    id = builder_.folded(op, inputs, operands[0].value().reshaped(type.shape));
   } else if (deferred_ops == 0 && work <= kMaxEagerWork) {
-    id = constant(reference::evaluate(op, operands)[0]);
+    id = builder_.folded(op, inputs, reference::evaluate(op, operands)[0]);
   } else if (work <= kMaxDeferredWork) {
-    id = constant(deferred_result(op, operands, type));
+    id = builder_.folded(op, inputs, deferred_result(op, operands, type));
     ++deferred_ops;
   } else {
     return std::nullopt;

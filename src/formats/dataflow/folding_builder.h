@@ -17,7 +17,7 @@ class FoldingBuilder {
   ValueId input(const TensorInfo& info);
   ValueId constant(Tensor tensor) { return builder_.constant(std::move(tensor)); }
   // A constant from the file, which the first layer to compute with it counts as parameters.
-  ValueId weights(Tensor tensor);
+  ValueId weights(const std::string& name, Tensor tensor);
   ValueId add(Op op, std::vector<ValueId> inputs);
   void output(std::string name, ValueId value) { builder_.output(std::move(name), value); }
 

@@ -86,7 +86,10 @@ class Layer {
 
   ValueId add(Op op, Values inputs) { return builder_.add(std::move(op), std::move(inputs)); }
   ValueId constant(Tensor tensor) { return builder_.constant(std::move(tensor)); }
-  ValueId weights(Tensor tensor) { return builder_.weights(std::move(tensor)); }
+  ValueId weights(Tensor tensor) {
+    return builder_.weights(node_.outputs.empty() ? node_.name : node_.outputs[0],
+                            std::move(tensor));
+  }
   ValueId scalar(double value, DType dtype);
   ValueId unary(Activation function, ValueId x) { return add(Unary{function}, {x}); }
   ValueId binary(Binary::Kind kind, ValueId a, ValueId b) { return add(Binary{kind}, {a, b}); }

@@ -30,8 +30,11 @@ bool op_may_overwrite(const Op& op, size_t input) {
       std::holds_alternative<QuantizedConv>(op)) {
     return input == kResidual;
   }
-  return std::holds_alternative<Unary>(op) || std::holds_alternative<Binary>(op) ||
-         std::holds_alternative<Affine>(op);
+  if (std::holds_alternative<Normalize>(op) || std::holds_alternative<NormalizeGradient>(op)) {
+    return input == kData || input == kResidual;
+  }
+  return std::holds_alternative<ActivationGradient>(op) || std::holds_alternative<Unary>(op) ||
+         std::holds_alternative<Binary>(op) || std::holds_alternative<Affine>(op);
 }
 
 // Whether the step reads `buffer` only at the element that it is about to write.

@@ -1,3 +1,5 @@
+#include <map>
+
 #include "passes/is_op.h"
 #include "passes/layout/placer.h"
 
@@ -17,14 +19,21 @@ class Layout {
     for (int32_t port = 0; port < std::ssize(graph_.inputs); ++port) {
       places_[graph_.inputs[port].value] = {placer_.input(port)};
     }
+    // An output is delivered as soon as it exists, which frees its memory, and lets it be used.
+    std::multimap<ValueId, int32_t> ports;
+    for (int32_t port = 0; port < std::ssize(graph_.outputs); ++port) {
+      ports.emplace(graph_.outputs[port].value, port);
+    }
+    const auto deliver = [&](ValueId id) {
+      while (const auto port = ports.extract(id))
+        copy(id, placer_.output(port.mapped()), producers_[id]);
+    };
     for (const Node& node : graph_.nodes) {
       for (const ValueId output : node.outputs) producers_[output] = &node;
       if (!is_empty(node.output())) add_node(node);
+      for (const ValueId output : node.outputs) deliver(output);
     }
-    for (int32_t port = 0; port < std::ssize(graph_.outputs); ++port) {
-      const ValueId id = graph_.outputs[port].value;
-      copy(id, placer_.output(port), producers_[id]);
-    }
+    for (const Port& port : graph_.outputs) deliver(port.value);
     return std::move(program_);
   }
 
@@ -86,16 +95,17 @@ class Layout {
 
   void add_step(const Node& node) {
     const std::optional<int> axis = row_axis(graph_, node);
-    const Order order =
-        axis ? channels_last_order(graph_.type(node.output()).rank(), *axis) : natural_order(node);
+    const auto in_rows = [&](ValueId id) {
+      return channels_last_order(graph_.type(id).rank(), *axis);
+    };
     const auto fits = [&](const View& view) { return !axis || row_pitch(view, *axis) != 0; };
 
     ProgramStep step{.task = {node.op}, .layers = node.layers};
     for (size_t index = 0; index < node.inputs.size(); ++index) {
       const ValueId id = node.inputs[index];
-      if (id != kAbsent && axis && (index == kData || index == kResidual)) {
+      if (id != kAbsent && axis && reads_rows(node, index)) {
         const bool planar = index == kData && takes_planar_data(graph_, node);
-        add_input(step, require(id, node, order, [&](const View& view) {
+        add_input(step, require(id, node, in_rows(id), [&](const View& view) {
                     return fits(view) || (planar && is_dense(view));
                   }));
       } else if (id != kAbsent && axis && in_memory(id)) {
@@ -105,7 +115,9 @@ class Layout {
       }
     }
     for (const ValueId id : node.outputs) {
-      places_[id] = {destination(id, order, fits)};
+      places_[id] = {writes_rows(node)
+                         ? destination(id, axis ? in_rows(id) : natural_order(node), fits)
+                         : destination(id, dense_order(graph_.type(id).rank()), is_dense)};
       add_output(step, places_[id].front());
     }
     program_.steps.push_back(std::move(step));

@@ -12,7 +12,8 @@ std::optional<Order> wished_order(const Graph& graph, const Node& node, size_t i
   const TensorType& input = graph.type(node.inputs[index]);
   const TensorType& output = graph.type(node.output());
   if (const std::optional<int> axis = row_axis(graph, node)) {
-    const bool in_rows = index == kResidual || (index == kData && !takes_planar_data(graph, node));
+    const bool in_rows =
+        reads_rows(node, index) && (index != kData || !takes_planar_data(graph, node));
     return in_rows ? std::optional(channels_last_order(input.rank(), *axis)) : std::nullopt;
   }
   if (!output_order || is_op<MatMul, Reduce, Gather>(&node)) return std::nullopt;
@@ -42,12 +43,20 @@ void offer_to_host(const Graph& graph, const Node& node, std::vector<Wish>& wish
 }  // namespace
 
 std::optional<int> row_axis(const Graph& graph, const Node& node) {
-  if (is_op<Conv, SplitConv, Pool, Lrn, Resize, RoiPool, RoiAlign, QuantizedConv, QuantizedPool>(
-          &node))
+  if (is_op<Conv, SplitConv, Pool, Lrn, Resize, RoiPool, RoiAlign, QuantizedConv, QuantizedPool,
+            Moments, Normalize, NormalizeSums, NormalizeGradient, PoolGradient, LrnGradient,
+            WeightGradient>(&node))
     return 1;
   if (is_op<Dense>(&node)) return graph.type(node.output()).rank() - 1;
   return std::nullopt;
 }
+
+bool reads_rows(const Node& node, size_t index) {
+  return is_op<PoolGradient, LrnGradient, WeightGradient>(&node) || index == kData ||
+         index == kResidual;
+}
+
+bool writes_rows(const Node& node) { return !is_op<Moments, NormalizeSums, WeightGradient>(&node); }
 
 bool takes_planar_data(const Graph& graph, const Node& node) {
   const auto* conv = op_of<Conv>(&node);

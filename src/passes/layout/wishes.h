@@ -5,8 +5,13 @@
 
 namespace lamina {
 
-// The axis that the node's kernel needs innermost in its data, residual and outputs, if any.
+// The axis that the node's kernel needs innermost in its activations, if any.
 std::optional<int> row_axis(const Graph& graph, const Node& node);
+
+// For a node with such an axis: whether this input, and its outputs, have it innermost.
+// Outputs that do not are dense.
+bool reads_rows(const Node& node, size_t index);
+bool writes_rows(const Node& node);
 
 // Whether the node's kernel also takes its data as dense NCHW.
 bool takes_planar_data(const Graph& graph, const Node& node);

@@ -34,6 +34,7 @@ ValueId remove_no_op(Rewriter& rewriter, const Node& node) {
       Overloaded{
           [](const Unary& op) { return op.function.is_identity(); },
           [](const Transpose& op) { return std::is_sorted(op.order.begin(), op.order.end()); },
+          [&](const Dropout&) { return node.input(1) == kAbsent; },
           [](const Slice& op) { return op.step == 1; },
           [&](const Pool& op) { return op.window == Window{} && is_bare(op, node); },
           [&](const auto&) { return is_op<Cast, Reshape, Broadcast, Concat, Pad, Reduce>(&node); }},

@@ -15,7 +15,7 @@ Shape Context::picture_shape() const {
 }
 
 ValueId Context::blob(const Shape& blob_shape, Spread spread) const {
-  return graph.constant(parameters.take(spec, blob_shape, spread));
+  return parameters.take(spec, blob_shape, spread, graph);
 }
 
 ValueId Context::weights(const Shape& blob_shape, int64_t fan_in) const {

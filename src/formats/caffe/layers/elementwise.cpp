@@ -84,7 +84,7 @@ Tops logarithm(const Context& layer) {
 
 Tops dropout(const Context& layer) {
   if (layer.spec.phase() != schema::TEST) fail("phase TRAIN would make the result random");
-  return {layer.x()};
+  return {layer.graph.add(Dropout{layer.spec.dropout_param().dropout_ratio()}, {layer.x()})};
 }
 
 void expect_shape_of(const Context& layer, ValueId model, ValueId bottom) {

@@ -1,7 +1,4 @@
 // BatchNorm and the layers that scale and shift after it, LRN and MVN.
-#include <cmath>
-#include <cstring>
-
 #include "formats/caffe/layers/rules.h"
 
 namespace lamina::caffe {
@@ -27,58 +24,20 @@ std::vector<int> axes_from(const Context& layer, int first) {
   return axes;
 }
 
-// Caffe stores running sums, and the factor that they must be divided by.
-struct Statistics {
-  Tensor mean_sums;
-  Tensor variance_sums;
-  Tensor factor;
-
-  // Defers `formula(mean, variance)` for each channel.
-  template <class Formula>
-  Tensor map(Formula formula) const {
-    return Tensor::deferred(
-        mean_sums.type(), [*this, formula](int64_t first, std::span<std::byte> out) {
-          std::vector<float> means(out.size() / sizeof(float));
-          std::vector<float> results(means.size());
-          mean_sums.read<float>(first, means);
-          variance_sums.read<float>(first, results);
-          const double divisor = factor.values<float>()[0];
-          const double share = divisor == 0 ? 0 : 1 / divisor;
-          for (size_t i = 0; i < results.size(); ++i) {
-            results[i] = static_cast<float>(formula(means[i] * share, results[i] * share));
-          }
-          std::memcpy(out.data(), results.data(), out.size());
-        });
-  }
-};
-
-ValueId normalize_by_batch(const Context& layer, float epsilon) {
-  std::vector<int> axes = axes_from(layer, 2);
-  axes.insert(axes.begin(), 0);
-  const ValueId centred = centred_over(layer, axes);
-  const ValueId variance = layer.scaled(mean_square_over(layer, centred, axes), 1, epsilon);
-  return layer.combine(divide, centred, layer.apply({Activation::Kind::sqrt}, variance));
-}
-
+// Caffe stores running sums, and the count that they must be divided by.
 Tops batch_norm(const Context& layer) {
   const schema::BatchNorm& given = layer.spec.batch_norm_param();
-  const Shape channels{layer.rank() > 1 ? layer.shape()[1] : 1};
-  const Statistics stored{layer.parameters.take(layer.spec, channels, kNearZero),
-                          layer.parameters.take(layer.spec, channels, kNearOne),
-                          layer.parameters.take(layer.spec, {1}, {1, 0})};
-  const float epsilon = given.eps();
   const bool uses_stored =
       given.has_use_global_stats() ? given.use_global_stats() : layer.spec.phase() == schema::TEST;
-  if (!uses_stored) return {normalize_by_batch(layer, epsilon)};
-
-  const auto per_channel = [&](const Tensor& values) {
-    const ValueId constant = layer.graph.constant(values);
-    return layer.rank() > 1 ? layer.aligned(constant, 1) : constant;
-  };
-  const auto scale = [=](double, double variance) { return 1 / std::sqrt(variance + epsilon); };
-  const auto shift = [=](double mean, double variance) { return -mean * scale(mean, variance); };
-  return {layer.graph.add(
-      Affine{}, {layer.x(), per_channel(stored.map(scale)), per_channel(stored.map(shift))})};
+  const ValueId x = layer.rank() > 1
+                        ? layer.x()
+                        : layer.graph.reshape(layer.x(), {layer.count(0, layer.rank()), 1});
+  const Shape channels{layer.graph.shape(x)[1]};
+  const ValueId y =
+      layer.graph.add(BatchNorm{given.eps(), given.moving_average_fraction(), !uses_stored},
+                      {x, kAbsent, kAbsent, layer.blob(channels, kNearZero),
+                       layer.blob(channels, kNearOne), layer.blob({1}, {1, 0})});
+  return {layer.graph.reshape(y, layer.shape())};
 }
 
 // The shape of what Scale or Bias applies: a second bottom, or else a blob over `num_axes`.

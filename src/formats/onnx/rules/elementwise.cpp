@@ -171,13 +171,16 @@ Values cast_like(Layer& layer) { return cast_to(layer, layer.dtype(layer.input(1
 Values identity(Layer& layer) { return {layer.input(0)}; }
 
 Values dropout(Layer& layer) {
-  layer.pass_over({"ratio", "seed"});
-  layer.optional_input(1);  // the ratio
+  layer.pass_over({"seed"});
+  Dropout op{layer.real("ratio", 0.5F)};
+  if (const ValueId ratio = layer.optional_input(1); layer.is_constant(ratio)) {
+    op.ratio = static_cast<float>(layer.number(ratio, "ratio"));
+  }
   const ValueId training = layer.optional_input(2);
   if (training != kAbsent && layer.number(training, "training_mode") != 0) {
     fail("training_mode is not supported: export the model in evaluation mode");
   }
-  return identity(layer);
+  return {layer.add(op, {layer.input(0)})};
 }
 
 }  // namespace

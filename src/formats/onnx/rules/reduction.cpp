@@ -92,31 +92,14 @@ ValueId standardize(Layer& layer, ValueId x, const Shape& rows) {
   return layer.reshape(layer.add(norm, {layer.reshape(x, rows)}), layer.shape(x));
 }
 
-// With the statistics of the batch itself. PyTorch standardises weights this way.
-ValueId training_batch_norm(Layer& layer, ValueId x) {
-  layer.input(3);  // the running statistics feed only the outputs that are refused
-  layer.input(4);
-  const int64_t rows = channels(layer, x);
-  std::vector<int> swap = axes_from(0, layer.rank(x));
-  std::swap(swap[0], swap[1]);
-  const ValueId by_channel = layer.add(Transpose{swap}, {x});
-  const ValueId y =
-      standardize(layer, by_channel, {rows, as_matrix(layer.shape(by_channel), 1)[1]});
-  return scale_and_shift(layer, layer.add(Transpose{swap}, {y}));
-}
-
+// PyTorch also standardises weights with this, by the statistics of the batch.
 Values batch_norm(Layer& layer) {
-  layer.pass_over({"momentum"});
   if (layer.integer("spatial", 1) == 0) fail("spatial = 0 is not supported");
-  const ValueId x = layer.input(0);
-  if (layer.opset() < 14 ? layer.output_count() > 1 : layer.flag("training_mode")) {
-    return {training_batch_norm(layer, x)};
-  }
-  const ValueId spread = deviation(layer, per_channel(layer, 4, x));
-  const ValueId scale = layer.binary(Operator::divide, per_channel(layer, 1, x), spread);
-  const ValueId scaled_mean = layer.binary(Operator::multiply, per_channel(layer, 3, x), scale);
-  const ValueId shift = layer.binary(Operator::subtract, per_channel(layer, 2, x), scaled_mean);
-  return {layer.add(Affine{}, {x, scale, shift})};
+  const bool by_batch = layer.opset() < 14 ? layer.output_count() > 1 : layer.flag("training_mode");
+  Values inputs{layer.input(0)};
+  for (const size_t index : {1, 2, 3, 4})
+    inputs.push_back(layer.cast(layer.input(index), DType::f32));
+  return {layer.add(BatchNorm{epsilon(layer), layer.real("momentum", 0.9F), by_batch}, inputs)};
 }
 
 // [batch, groups, the rest]
