@@ -56,6 +56,7 @@ struct Option {
   bool repeats = false;  // also splits at commas, if `value` ends in ",..."
   bool required = false;
   std::vector<std::string> choices;
+  bool may_lack_value = false;  // which is then empty
 };
 
 struct Command {

@@ -30,6 +30,7 @@ void add_command(const Command& command, CLI::App& program, Status& status) {
   for (const Option& option : command.options) {
     CLI::Option* added = add_kind_of(option, app);
     added->type_name(option.value)->group(option.group)->required(option.required);
+    if (option.may_lack_value) added->expected(0, 1);
     if (!option.choices.empty()) added->check(CLI::IsMember(option.choices));
   }
 }

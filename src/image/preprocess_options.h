@@ -18,6 +18,7 @@ struct PreprocessOptions {
   std::optional<float> scale;
   std::vector<float> mean;  // one value, or one for each channel in the model's order
   std::vector<float> deviation;
+  std::string fallback;  // the preset for a model whose files say nothing
 };
 
 }  // namespace lamina

@@ -54,17 +54,19 @@ std::optional<Extent> parse_extent(std::string_view option, std::string_view tex
 }
 
 Recipe base_recipe(const NetworkInfo& network, std::optional<Extent> size,
-                   const std::string& preset_name) {
-  if (!preset_name.empty()) {
-    Recipe recipe = preset(preset_name, size);
-    recipe.source = "preset " + preset_name;
+                   const PreprocessOptions& options) {
+  const auto named = [&](const std::string& name) {
+    Recipe recipe = preset(name, size);
+    recipe.source = "preset " + name;
     return recipe;
-  }
+  };
+  if (!options.preset.empty()) return named(options.preset);
   std::optional<Recipe> recipe = read_companion_recipe(network);
   if (!recipe) recipe = read_caffe_recipe(network, size);
   if (!recipe && !network.path.empty()) {
     recipe = read_config_recipe(network.path.parent_path(), size);
   }
+  if (!recipe && !options.fallback.empty()) return named(options.fallback);
   if (!recipe) {
     fail("the model's files do not say how to prepare a picture; give --preprocess {}", kPresets);
   }
@@ -138,7 +140,7 @@ std::string describe(const Recipe& recipe) {
 Recipe choose_recipe(const NetworkInfo& network, std::optional<Extent> taken,
                      const PreprocessOptions& options) {
   Recipe recipe =
-      base_recipe(network, taken ? taken : parse_extent("--crop", options.crop), options.preset);
+      base_recipe(network, taken ? taken : parse_extent("--crop", options.crop), options);
   apply_options(recipe, options);
   if (taken) fit(recipe, *taken, options);
   return recipe;

@@ -90,14 +90,18 @@ struct Session::State {
   }
 };
 
+std::shared_ptr<Backend> backend_for(const LoadOptions& options) {
+  check_options(options);
+  return open_backend({.device = options.device,
+                       .precision = options.precision,
+                       .threads = options.threads,
+                       .direct_only = options.algorithms == "direct"});
+}
+
 Session::Session(const std::string& model, const LoadOptions& options)
     : state_(std::make_unique<State>()) {
-  check_options(options);
   state_->options = options;
-  state_->backend = open_backend({.device = options.device,
-                                  .precision = options.precision,
-                                  .threads = options.threads,
-                                  .direct_only = options.algorithms == "direct"});
+  state_->backend = backend_for(options);
   const Clock::time_point start = Clock::now();
   state_->network = open_network(model, {options.weights, options.inputs, options.outputs});
   state_->open_ms = ms_since(start);

@@ -23,6 +23,9 @@ struct CompiledModel {
   NamedTensors parameters;
 };
 
+// Checks the options, and opens the device that they name.
+std::shared_ptr<Backend> backend_for(const LoadOptions& options);
+
 // An opened network on a device, with its plans for the input shapes seen lately.
 // Safe to use from several threads.
 class Session {

@@ -48,8 +48,8 @@ void Net::add(Layer layer) {
   for (const std::string& bottom : spec.bottom()) {
     const auto found = latest.find(bottom);
     if (found == latest.end()) {
-      fail("{} reads '{}', which no earlier layer of the TEST phase writes", layer.describe(),
-           bottom);
+      fail("{} reads '{}', which no earlier layer of the {} phase writes", layer.describe(), bottom,
+           schema::Phase_Name(phase));
     }
     layer.bottoms.push_back(found->second);
     blobs[found->second].readers.push_back(layers.size());

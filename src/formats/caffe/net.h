@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -15,6 +16,7 @@ struct Layer {
   std::string unknown_field;  // why to refuse the layer, should it be needed
   std::vector<BlobId> bottoms;
   std::vector<BlobId> tops;
+  std::optional<int> position;  // among the file's layers
 
   std::string describe() const;  // "layer 'conv1' (Convolution)"
 };
@@ -26,9 +28,10 @@ struct Blob {
   std::vector<size_t> readers;  // a layer is here once for each time that it names the blob
 };
 
-// The layers of the TEST phase, in running order.
+// The layers of one phase, in running order.
 struct Net {
   std::string name;
+  schema::Phase phase = schema::TEST;
   std::vector<Layer> layers;
   std::vector<Blob> blobs;
   std::unordered_map<std::string, BlobId> latest;  // the last writing of each name

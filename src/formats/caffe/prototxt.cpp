@@ -56,7 +56,7 @@ void assign_unknown_fields(const std::vector<UnknownField>& fields,
 
 bool matches(const schema::Rule& rule, const schema::State& state) {
   const auto is_on = [&](const std::string& stage) { return contains(state.stage(), stage); };
-  return (!rule.has_phase() || rule.phase() == schema::TEST) &&
+  return (!rule.has_phase() || rule.phase() == state.phase()) &&
          (!rule.has_min_level() || state.level() >= rule.min_level()) &&
          (!rule.has_max_level() || state.level() <= rule.max_level()) &&
          std::all_of(rule.stage().begin(), rule.stage().end(), is_on) &&
@@ -77,7 +77,7 @@ bool is_included(const Layer& layer, const schema::State& state) {
 
 }  // namespace
 
-Net parse_prototxt(std::string_view text) {
+Net parse_prototxt(std::string_view text, schema::Phase phase, const schema::State& state) {
   TextFormat::ParseInfoTree places;
   schema::Net file;
   const std::vector<UnknownField> unknown = text_proto::parse(text, file, kHarmlessFields, &places);
@@ -92,7 +92,9 @@ Net parse_prototxt(std::string_view text) {
   assign_unknown_fields(unknown, places, file.layers().empty() ? "layer" : "layers", layers);
   if (layers.empty()) fail("the file defines no layer");
 
-  Net net{.name = file.name()};
+  file.mutable_state()->MergeFrom(state);
+  file.mutable_state()->set_phase(phase);
+  Net net{.name = file.name(), .phase = phase};
   if (!file.input().empty()) net.add(upgraded_inputs(file));
   for (Layer& layer : layers) {
     if (is_included(layer, file.state())) net.add(std::move(layer));

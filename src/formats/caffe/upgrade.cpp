@@ -46,8 +46,9 @@ std::vector<Layer> upgraded_layers(const schema::Net& file) {
   for (const schema::Layer& spec : file.layer()) layers.push_back({spec});
   for (const schema::V1Layer& old : file.layers()) layers.push_back({upgraded(old)});
   for (Layer& layer : layers) {
+    layer.position = static_cast<int>(&layer - layers.data());
     // Caffe gives such a loss a top without a name. An output needs one.
-    if (layer.spec.type() == "SoftmaxWithLoss" && layer.spec.top().empty()) {
+    if (layer.spec.type().ends_with("Loss") && layer.spec.top().empty()) {
       layer.spec.add_top(layer.spec.name());
     }
   }
