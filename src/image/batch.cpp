@@ -26,7 +26,10 @@ std::vector<Item> load_all(std::span<const std::filesystem::path> paths,
   const auto work = [&] {
     for (size_t index = next++; index < items.size(); index = next++) {
       try {
-        items[index].input = preprocessor.load(paths[index]);
+        const Picture picture = read_picture(paths[index]);
+        items[index].result.extent = picture.extent();
+        items[index].input =
+            with_context(paths[index].string(), [&] { return preprocessor.prepare(picture); });
       } catch (const Error& error) {
         items[index].result.error = error.what();
       }
@@ -47,7 +50,7 @@ bool allows_batch(const Session& session, const std::string& input, Shape shape,
   shape[0] = batch;
   try {
     const auto compiled = session.compile({{input, shape}});
-    const auto& outputs = compiled->plan.outputs();
+    const auto& outputs = compiled->plan.results();
     return std::all_of(outputs.begin(), outputs.end(), [&](const TensorInfo& output) {
       return has_a_row_each(output.shape, batch);
     });
@@ -70,12 +73,20 @@ int64_t choose_batch(const Session& session, const Inputs& inputs,
   return even != safe && allows_batch(session, inputs.picture_input.name, *one, even) ? even : safe;
 }
 
-Tensor row_of(const std::string& name, const Tensor& output, int64_t row, int64_t batch) {
-  if (batch == 1) return output;
-  if (!has_a_row_each(output.shape(), batch)) {
-    fail("output '{}' is {}, which has no row for each of {} pictures; give --batch 1", name,
-         to_string(output.shape()), batch);
+// Asks the plan, since a list of boxes may by chance be as long as the batch.
+void check_rows(const Session& session, const TensorMap& feed, int64_t batch) {
+  InputShapes shapes;
+  for (const auto& [name, tensor] : feed) shapes[name] = tensor.shape();
+  const auto compiled = session.compile(shapes);
+  for (const TensorInfo& output : compiled->plan.results()) {
+    if (has_a_row_each(output.shape, batch)) continue;
+    fail("output '{}' is {}, which has no row for each of {} pictures; give --batch 1", output.name,
+         to_string(output.shape), batch);
   }
+}
+
+Tensor row_of(const Tensor& output, int64_t row, int64_t batch) {
+  if (batch == 1) return output;
   TensorType type = output.type();
   type.shape[0] = 1;
   return Tensor::borrow(type, output.data() + row * type.byte_size(),
@@ -91,11 +102,12 @@ void run_together(const Session& session, const Inputs& inputs, std::span<Item> 
   if (pictures.empty()) return;
   TensorMap feed = inputs.tensors;
   feed[inputs.picture_input.name] = stack(pictures, batch);
+  if (batch > 1) check_rows(session, feed, batch);
   for (const auto& [name, output] : session.run_in_order(feed)) {
     int64_t row = 0;
     for (Item& item : items) {
       if (!item.result.error.empty()) continue;
-      item.result.outputs.emplace_back(name, row_of(name, output, row++, batch));
+      item.result.outputs.emplace_back(name, row_of(output, row++, batch));
     }
   }
 }

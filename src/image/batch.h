@@ -9,6 +9,7 @@ namespace lamina {
 
 struct PictureResult {
   NamedTensors outputs;  // as for a batch of one
+  Extent extent;         // of the picture
   std::string error;     // names the file; empty if all went well
 };
 

@@ -1,6 +1,7 @@
 #include "image/output_folder.h"
 
 #include "core/error.h"
+#include "core/replace_file.h"
 #include "formats/npy.h"
 
 namespace lamina {
@@ -38,15 +39,18 @@ OutputFolder::OutputFolder(fs::path folder, std::vector<fs::path> sources)
   if (error) fail("cannot create the folder {}: {}", folder_.string(), error.message());
 }
 
-fs::path OutputFolder::claim(const std::string& stem) {
+fs::path OutputFolder::claim(const std::string& stem, const std::string& ending) {
   // No safe stem holds a tilde, so a numbered one clashes with none.
-  const int count = ++claims_[lower_case(stem)];
-  fs::path path = folder_ / (count == 1 ? stem + ".npy" : fmt::format("{}~{}.npy", stem, count));
-  const bool is_source = std::any_of(sources_.begin(), sources_.end(), [&](const fs::path& source) {
-    std::error_code error;
-    return fs::equivalent(source, path, error);
-  });
-  return is_source ? claim(stem) : path;
+  const int count = ++claims_[lower_case(stem + ending)];
+  fs::path path =
+      folder_ / (count == 1 ? stem + ending : fmt::format("{}~{}{}", stem, count, ending));
+  std::error_code absent;
+  const bool is_source = fs::exists(path, absent) &&
+                         std::any_of(sources_.begin(), sources_.end(), [&](const fs::path& source) {
+                           std::error_code error;
+                           return fs::equivalent(source, path, error);
+                         });
+  return is_source ? claim(stem, ending) : path;
 }
 
 OutputFolder::Files OutputFolder::save(const std::string& prefix, const NamedTensors& tensors) {
@@ -54,11 +58,17 @@ OutputFolder::Files OutputFolder::save(const std::string& prefix, const NamedTen
   for (const bool keeps_name : {true, false}) {  // so that "a/b" cannot take the file of "a_b"
     for (const auto& [name, tensor] : tensors) {
       if ((safe_stem(name) == name) != keeps_name) continue;
-      files[name] = claim(safe_stem(prefix + name));
+      files[name] = claim(safe_stem(prefix + name), ".npy");
       write_npy(files[name], with_numpy_type(tensor));
     }
   }
   return files;
+}
+
+fs::path OutputFolder::save(const std::string& name, const Picture& picture) {
+  fs::path path = claim(safe_stem(name), ".png");
+  replace_file(path, encode_png(picture));
+  return path;
 }
 
 }  // namespace lamina

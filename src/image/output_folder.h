@@ -5,11 +5,12 @@
 #include <string>
 #include <vector>
 
+#include "image/picture.h"
 #include "runtime/session.h"
 
 namespace lamina {
 
-// Saves tensors as .npy files directly inside one folder, whatever their names hold. No two get the
+// Saves tensors and pictures directly inside one folder, whatever their names hold. No two get the
 // same file, even where the file system ignores case.
 class OutputFolder {
  public:
@@ -20,13 +21,14 @@ class OutputFolder {
 
   // Returns each tensor's file, which is named after `prefix` and the tensor.
   Files save(const std::string& prefix, const NamedTensors& tensors);
+  std::filesystem::path save(const std::string& name, const Picture& picture);
 
  private:
-  std::filesystem::path claim(const std::string& stem);
+  std::filesystem::path claim(const std::string& stem, const std::string& ending);
 
   std::filesystem::path folder_;
   std::vector<std::filesystem::path> sources_;
-  std::map<std::string, int> claims_;  // by the stem in lower case
+  std::map<std::string, int> claims_;  // by the first choice of name, in lower case
 };
 
 }  // namespace lamina

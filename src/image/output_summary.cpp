@@ -62,14 +62,23 @@ void check_label_count(const NamedTensors& outputs, int64_t count) {
 }  // namespace
 
 std::vector<OutputSummary> summarize(const NamedTensors& outputs,
-                                     const std::optional<Ranking>& ranking) {
-  if (ranking && !ranking->labels.empty()) check_label_count(outputs, std::ssize(ranking->labels));
+                                     const std::optional<Ranking>& ranking,
+                                     std::vector<Finding> findings) {
+  const auto is_nothing = [](const Finding& finding) {
+    return std::holds_alternative<std::monostate>(finding);
+  };
+  if (ranking && !ranking->labels.empty() &&
+      std::all_of(findings.begin(), findings.end(), is_nothing)) {
+    check_label_count(outputs, std::ssize(ranking->labels));
+  }
+  findings.resize(outputs.size());
   std::vector<OutputSummary> summaries;
   for (const auto& [name, tensor] : outputs) {
     OutputSummary summary{name, tensor.type(), {}, std::vector<double>(tensor.size())};
     const reference::ElementReader elements(tensor);
     for (int64_t i = 0; i < tensor.size(); ++i) summary.values[i] = elements.get<double>(i);
-    if (ranking) rank(summary, *ranking);
+    summary.finding = std::move(findings[summaries.size()]);
+    if (ranking && is_nothing(summary.finding)) rank(summary, *ranking);
     summaries.push_back(std::move(summary));
   }
   return summaries;

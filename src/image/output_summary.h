@@ -5,15 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "runtime/session.h"
+#include "image/findings.h"
 
 namespace lamina {
-
-struct RankedClass {
-  int64_t index = 0;
-  double score = 0;   // as the network gave it
-  std::string label;  // empty without labels
-};
 
 // What a report says of one output of one run.
 struct OutputSummary {
@@ -23,6 +17,8 @@ struct OutputSummary {
   std::vector<double> values;  // flat
   bool are_probabilities = false;
   std::vector<std::vector<RankedClass>> top;  // for each row of an output that was ranked
+  Finding finding;
+  std::filesystem::path picture_file;  // where the finding was drawn, if it was
 };
 
 struct Ranking {
@@ -30,9 +26,11 @@ struct Ranking {
   std::vector<std::string> labels;
 };
 
-// With a ranking, outputs that have a score for each class are ranked. Throws if there are labels
-// and no output has that many classes.
+// With a ranking, outputs that have a score for each class are ranked. `findings` is empty, or has
+// one for each output. Throws if there are labels, and neither a finding nor an output with that
+// many classes.
 std::vector<OutputSummary> summarize(const NamedTensors& outputs,
-                                     const std::optional<Ranking>& ranking);
+                                     const std::optional<Ranking>& ranking,
+                                     std::vector<Finding> findings = {});
 
 }  // namespace lamina

@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "core/error.h"
+#include "core/mapped_file.h"
 #include "image/codecs.h"
 
 namespace lamina {
@@ -78,6 +79,11 @@ Picture::Picture(Extent extent)
 Picture decode_picture(std::string_view bytes) {
   const StoredPicture stored = decode_as_stored(bytes);
   return turn_upright(stored.picture, read_orientation(stored.exif));
+}
+
+Picture read_picture(const std::filesystem::path& path) {
+  const auto file = MappedFile::open(path);
+  return with_context(path.string(), [&] { return decode_picture(file->bytes()); });
 }
 
 }  // namespace lamina

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <span>
 #include <string>
 #include <string_view>
@@ -41,5 +42,8 @@ class Picture {
 // A JPEG, PNG or WebP, told apart by content, turned upright as its EXIF data says. As in PyTorch's
 // and Caffe's loaders, transparency and colour profiles are dropped and 16 bits are cut to 8.
 Picture decode_picture(std::string_view bytes);
+Picture read_picture(const std::filesystem::path& path);
+
+std::string encode_png(const Picture& picture);
 
 }  // namespace lamina

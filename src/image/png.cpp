@@ -63,4 +63,25 @@ StoredPicture decode_png(std::string_view bytes) {
   return {picture, std::string(exif, exif + size)};
 }
 
+std::string encode_png(const Picture& picture) {
+  const auto [height, width] = picture.extent();
+  std::vector<uint8_t> colours;
+  colours.reserve(height * width * 3);
+  for (const Pixel& pixel : std::span(picture.row(0), height * width)) {
+    for (const uint8_t level : {pixel.red, pixel.green, pixel.blue}) colours.push_back(level);
+  }
+  png_image image{.version = PNG_IMAGE_VERSION,
+                  .width = static_cast<png_uint_32>(width),
+                  .height = static_cast<png_uint_32>(height),
+                  .format = PNG_FORMAT_RGB,
+                  .flags = PNG_IMAGE_FLAG_FAST};
+  png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(image);
+  std::string bytes(size, '\0');
+  if (png_image_write_to_memory(&image, bytes.data(), &size, 0, colours.data(), 0, nullptr) == 0) {
+    fail("cannot encode the PNG: {}", image.message);
+  }
+  bytes.resize(size);
+  return bytes;
+}
+
 }  // namespace lamina

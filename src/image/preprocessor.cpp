@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "core/error.h"
-#include "core/mapped_file.h"
 
 namespace lamina {
 namespace {
@@ -141,6 +140,17 @@ Framing Preprocessor::framing(Extent picture) const {
   return {resized, central_region(recipe_, resized)};
 }
 
+Pixel Preprocessor::restore(std::array<float, 3> values) const {
+  const auto level = [&](int64_t colour) -> uint8_t {
+    const int64_t channel = recipe_.bgr ? 2 - colour : colour;
+    const double value = (values[channel] * of_channel(recipe_.deviation, channel) +
+                          of_channel(recipe_.mean, channel)) /
+                         recipe_.scale;
+    return value > 0 ? std::lround(std::min(value, 255.0)) : 0;
+  };
+  return {level(0), level(1), level(2), 0};
+}
+
 Tensor Preprocessor::prepare(const Picture& picture) const {
   return prepare(picture, framing(picture.extent()));
 }
@@ -155,8 +165,8 @@ Tensor Preprocessor::prepare(const Picture& picture, const Framing& framing) con
 }
 
 Tensor Preprocessor::load(const std::filesystem::path& path) const {
-  const auto file = MappedFile::open(path);
-  return with_context(path.string(), [&] { return prepare(decode_picture(file->bytes())); });
+  const Picture picture = read_picture(path);
+  return with_context(path.string(), [&] { return prepare(picture); });
 }
 
 }  // namespace lamina

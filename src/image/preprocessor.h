@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <filesystem>
 
 #include "image/recipe.h"
@@ -22,12 +23,17 @@ class Preprocessor {
                const PreprocessOptions& options);
 
   const Recipe& recipe() const { return recipe_; }
+  int64_t channels() const { return channels_; }
+  bool has_channels_last() const { return channels_last_; }
 
   // Of a batch of one, unless that depends on the picture.
   std::optional<Shape> shape() const;
 
   // The recipe's own, which training varies.
   Framing framing(Extent picture) const;
+
+  // The pixel that these values of the model's channels stand for. Grey is given three times.
+  Pixel restore(std::array<float, 3> values) const;
 
   // Each gives a batch of one.
   Tensor prepare(const Picture& picture) const;
