@@ -64,6 +64,11 @@ std::unique_ptr<HostKernel> make_fast_kernel(const Task& task, Context& context)
                         [&](const Copy&) { return make_copy(task, context); },
                         [&](const Pad&) { return make_pad(task, context); },
                         [&](const Gather&) { return make_gather(task, context); },
+                        [&](const TopK&) { return make_selection(task, context); },
+                        [&](const NonMaxSuppression&) { return make_selection(task, context); },
+                        [&](const DetectionOutput&) { return make_selection(task, context); },
+                        [&](const RoiPool&) { return make_regions(task, context); },
+                        [&](const RoiAlign&) { return make_regions(task, context); },
                         [](const auto&) -> std::unique_ptr<HostKernel> { return nullptr; },
                     },
                     task.op);

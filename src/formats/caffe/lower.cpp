@@ -8,8 +8,9 @@ namespace lamina::caffe {
 namespace {
 
 const Rule* find_rule(std::string_view type) {
-  for (const auto rules : {linear_rules(), normalization_rules(), elementwise_rules(),
-                           movement_rules(), scoring_rules()}) {
+  for (const auto rules :
+       {linear_rules(), normalization_rules(), elementwise_rules(), movement_rules(),
+        scoring_rules(), selection_rules(), detection_rules()}) {
     const auto found = std::ranges::find(rules, type, &Rule::type);
     if (found != rules.end()) return &*found;
   }

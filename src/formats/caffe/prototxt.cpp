@@ -17,9 +17,12 @@ using text_proto::UnknownField;
 constexpr auto kHarmlessFields = std::to_array<std::string_view>(
     {// How to compute
      "engine", "force_nd_im2col", "sigmoid_param", "tanh_param", "debug_info",
+     // What to show or write besides
+     "save_output_param", "visualize", "visualize_threshold", "save_file",
      // How to train
-     "weight_filler", "bias_filler", "filler", "data_filler", "lr_mult", "decay_mult", "blobs_lr",
-     "weight_decay", "propagate_down", "force_backward", "stable_prod_grad", "mirror",
+     "weight_filler", "bias_filler", "scale_filler", "filler", "data_filler", "lr_mult",
+     "decay_mult", "blobs_lr", "weight_decay", "propagate_down", "force_backward",
+     "stable_prod_grad", "mirror",
      // Where the data comes from
      "source", "backend", "root_folder", "shuffle", "rand_skip", "prefetch",
      "force_encoded_color"});

@@ -109,7 +109,9 @@ std::optional<ValueId> FoldingBuilder::fold(const Op& op, const std::vector<Valu
     largest = std::max(largest, operands.back()->size());
   }
   const Operands types = graph().operands({op, inputs});
-  const TensorType type = infer(op, types).front();
+  const std::vector<TensorType> outputs = infer(op, types);
+  if (outputs.size() > 1) return std::nullopt;
+  const TensorType& type = outputs.front();
   const int64_t work = std::max({largest, type.size(), flops(op, types)});
   ValueId id = kAbsent;
   if (std::holds_alternative<Reshape>(op)) {

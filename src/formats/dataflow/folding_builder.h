@@ -21,6 +21,9 @@ class FoldingBuilder {
   ValueId add(Op op, std::vector<ValueId> inputs);
   void output(std::string name, ValueId value) { builder_.output(std::move(name), value); }
 
+  std::optional<CountedAxis> counted_axis(ValueId value) const {
+    return builder_.counted_axis(value);
+  }
   const Graph& graph() const { return builder_.graph(); }
   Graph finish() && { return std::move(builder_).finish(); }
 

@@ -52,6 +52,20 @@ Integers Layer::list(std::string_view name, size_t index) {
   fail("'{}' is missing", name);
 }
 
+bool Layer::is_counted(ValueId value, int axis) const {
+  const std::optional<CountedAxis> counted = builder_.counted_axis(value);
+  return counted && counted->axis == axis;
+}
+
+void Layer::check_length_is_known(ValueId value, int axis) const {
+  if (is_counted(value, axis)) {
+    fail(
+        "it needs the length of axis {}, which depends on the data; --outputs can cut the model "
+        "before this layer",
+        axis);
+  }
+}
+
 Tensor Layer::known(ValueId value, std::string_view role, DType as) const {
   const Tensor* tensor = builder_.graph().constant(value);
   if (tensor == nullptr) {
@@ -104,7 +118,9 @@ ValueId Layer::scale(ValueId x, double factor) {
 
 ValueId Layer::slice(ValueId x, Slice cells) {
   const bool whole = cells.start == 0 && cells.step == 1 && cells.count == shape(x).at(cells.axis);
-  return whole ? x : add(cells, {x});
+  if (whole) return x;
+  check_length_is_known(x, cells.axis);
+  return add(cells, {x});
 }
 
 void check_count(std::string_view name, const Integers& values, size_t count) {

@@ -77,6 +77,10 @@ class Layer {
   int rank(ValueId value) const { return builder_.graph().type(value).rank(); }
   bool is_constant(ValueId value) const { return builder_.graph().constant(value) != nullptr; }
 
+  // Whether the axis's length depends on the data, so that shape() only bounds it.
+  bool is_counted(ValueId value, int axis) const;
+  void check_length_is_known(ValueId value, int axis) const;
+
   // The elements of a value that must be known before the network runs. `role` names it.
   Integers integers(ValueId value, std::string_view role) const;
   std::vector<double> reals(ValueId value, std::string_view role) const;

@@ -17,6 +17,12 @@ std::unique_ptr<HostKernel> make_gather(const Task& task, Context& context);
 // Unary, Binary and Affine.
 std::unique_ptr<HostKernel> make_elementwise(const Task& task, Context& context);
 
+// TopK, NonMaxSuppression and DetectionOutput.
+std::unique_ptr<HostKernel> make_selection(const Task& task, Context& context);
+
+// RoiPool and RoiAlign.
+std::unique_ptr<HostKernel> make_regions(const Task& task, Context& context);
+
 // Reduce, Softmax and LayerNorm.
 std::unique_ptr<HostKernel> make_reduction(const Task& task, Context& context);
 

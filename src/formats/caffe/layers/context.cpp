@@ -9,9 +9,10 @@ Shape Context::dims(int first, int end) const {
   return {all.begin() + first, all.begin() + end};
 }
 
-Shape Context::picture_shape() const {
-  if (rank() != 4) fail("the bottom has shape {}, expected NxCxHxW", to_string(shape()));
-  return shape();
+Shape Context::picture_shape(size_t bottom) const {
+  Shape all = graph.shape(bottoms[bottom]);
+  if (all.size() != 4) fail("the bottom has shape {}, expected NxCxHxW", to_string(all));
+  return all;
 }
 
 ValueId Context::blob(const Shape& blob_shape, Spread spread) const {

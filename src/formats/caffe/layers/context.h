@@ -23,7 +23,7 @@ struct Context {
   int axis(int64_t signed_axis) const { return resolve_axis(signed_axis, rank()); }
   Shape dims(int first, int end) const;
   int64_t count(int first, int end) const { return element_count(dims(first, end)); }
-  Shape picture_shape() const;  // throws unless it has four axes
+  Shape picture_shape(size_t bottom = 0) const;  // throws unless it has four axes
 
   // The layer's next blob.
   ValueId blob(const Shape& blob_shape, Spread spread) const;

@@ -23,5 +23,7 @@ std::span<const Rule> normalization_rules();
 std::span<const Rule> elementwise_rules();
 std::span<const Rule> movement_rules();
 std::span<const Rule> scoring_rules();
+std::span<const Rule> selection_rules();
+std::span<const Rule> detection_rules();
 
 }  // namespace lamina::caffe

@@ -38,11 +38,16 @@ Values shape(Layer& layer) {
   };
   const auto start = place(layer.integer("start", 0));
   const auto end = std::max(start, place(layer.integer("end", rank)));
+  for (auto dim = start; dim != end; ++dim) {
+    layer.check_length_is_known(layer.input(0), static_cast<int>(dim - dims.begin()));
+  }
   return {layer.constant(vector_of(Shape(start, end)))};
 }
 
 Values size(Layer& layer) {
-  return {layer.constant(Tensor::of<int64_t>({}, {element_count(layer.shape(layer.input(0)))}))};
+  const ValueId x = layer.input(0);
+  for (int axis = 0; axis < layer.rank(x); ++axis) layer.check_length_is_known(x, axis);
+  return {layer.constant(Tensor::of<int64_t>({}, {element_count(layer.shape(x))}))};
 }
 
 Values range(Layer& layer) {

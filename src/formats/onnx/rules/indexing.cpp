@@ -1,5 +1,8 @@
+#include <cstring>
+
 #include "core/math.h"
 #include "formats/onnx/rules/rules.h"
+#include "formats/take_along.h"
 
 namespace lamina::onnx {
 namespace {
@@ -54,7 +57,10 @@ Values slice(Layer& layer) {
   check_count("steps", steps, starts.size());
   size_t i = 0;
   for (const int axis : resolve_axes(axes, layer.rank(x))) {
-    x = layer.slice(x, python_slice(axis, layer.shape(x)[axis], starts[i], ends[i], steps[i]));
+    const Slice cells = python_slice(axis, layer.shape(x)[axis], starts[i], ends[i], steps[i]);
+    // The first few of a list can be taken without knowing its length.
+    const bool takes_head = layer.is_counted(x, axis) && starts[i] == 0 && ends[i] >= 0;
+    x = takes_head ? layer.add(cells, {x}) : layer.slice(x, cells);
     ++i;
   }
   return {x};
@@ -88,32 +94,98 @@ Values gather(Layer& layer) {
   return {layer.add(Gather{axis}, {x, layer.cast(indices, DType::i64)})};
 }
 
-// Each row of indices picks a cell of the leading axes. PyTorch writes adaptive pooling with it.
-Values gather_nd(Layer& layer) {
-  if (layer.flag("batch_dims")) fail("attribute 'batch_dims' is not supported");
+Values gather_elements(Layer& layer) {
+  const ValueId x = layer.input(0);
+  const int axis = layer.axis(0, x);
+  const Shape shape = layer.shape(x);
+  Shape places = layer.shape(layer.input(1));
+  if (places.size() == shape.size()) places[axis] = 0;
+  if (!std::equal(places.begin(), places.end(), shape.begin(), shape.end(), std::less_equal())) {
+    fail("indices of shape {} do not suit an input of {}", to_string(layer.shape(layer.input(1))),
+         to_string(shape));
+  }
+  return {take_along(layer, x, layer.cast(layer.input(1), DType::i64), axis)};
+}
+
+// In GatherND and ScatterND, each row of indices names a block: a cell of the leading axes.
+struct Blocks {
+  Shape rows;                 // the shape of the indices, less its last axis
+  Shape joined;               // that of the data, with the leading axes as one
+  ValueId numbers = kAbsent;  // of each row's block along that axis
+};
+
+Blocks find_blocks(Layer& layer, int64_t batch_dims) {
   const Shape shape = layer.shape(layer.input(0));
-  Shape rows = layer.shape(layer.input(1));
-  if (rows.empty() || rows.back() < 1 || rows.back() > std::ssize(shape)) {
+  const ValueId indices = layer.cast(layer.input(1), DType::i64);
+  Shape rows = layer.shape(indices);
+  if (batch_dims < 0 || batch_dims >= std::ssize(rows) || rows.back() < 1 ||
+      rows.back() > std::ssize(shape) - batch_dims ||
+      !std::equal(rows.begin(), rows.begin() + batch_dims, shape.begin())) {
     fail("indices of shape {} do not suit an input of {}", to_string(rows), to_string(shape));
   }
-  const auto depth = static_cast<int>(rows.back());
+  const int64_t depth = batch_dims + rows.back();
   rows.pop_back();
-  const Integers indices = layer.integers(layer.input(1), "indices");
-  Integers cells(indices.size() / depth);
-  for (size_t i = 0; i < indices.size(); ++i) {
-    const auto axis = static_cast<int>(i % depth);
-    cells[i / depth] = cells[i / depth] * shape[axis] + resolve_index(indices[i], shape, axis);
+  const Shape leading(shape.begin(), shape.begin() + depth);
+  Strides strides = dense_view({DType::i64, leading}).strides;
+  Blocks blocks{rows, Shape(shape.begin() + depth - 1, shape.end())};
+  blocks.joined[0] = element_count(leading);
+
+  Shape batches(rows.size(), 1);
+  std::copy_n(rows.begin(), batch_dims, batches.begin());
+  strides.resize(std::max(strides.size(), rows.size()));
+  blocks.numbers = layer.constant(offset_table(batches, strides));
+  for (int64_t axis = batch_dims; axis < depth; ++axis) {
+    const Slice column{static_cast<int>(rows.size()), axis - batch_dims, 1};
+    const ValueId cells = layer.reshape(layer.slice(indices, column), rows);
+    blocks.numbers = layer.binary(Binary::Kind::add, blocks.numbers,
+                                  offsets_of(layer, cells, shape[axis], strides[axis]));
   }
-  Shape joined(shape.begin() + depth - 1, shape.end());
-  joined[0] = as_matrix(shape, depth)[0];
-  return {layer.add(
-      Gather{0}, {layer.reshape(layer.input(0), joined), layer.constant(Tensor::of(rows, cells))})};
+  return blocks;
+}
+
+// PyTorch writes adaptive pooling with it, and detectors the picking of boxes.
+Values gather_nd(Layer& layer) {
+  const Blocks blocks = find_blocks(layer, layer.integer("batch_dims", 0));
+  return {layer.add(Gather{0}, {layer.reshape(layer.input(0), blocks.joined), blocks.numbers})};
+}
+
+// An assignment to part of a tensor, as in a YOLO head. Each block of the result is looked up among
+// the old blocks and the new.
+Values scatter_nd(Layer& layer) {
+  layer.choice<bool>("reduction", {{"none", true}});
+  const Blocks blocks = find_blocks(layer, 0);
+  Shape expected = blocks.rows;
+  expected.insert(expected.end(), blocks.joined.begin() + 1, blocks.joined.end());
+  if (layer.shape(layer.input(2)) != expected) {
+    fail("the updates have shape {}, expected {}", to_string(layer.shape(layer.input(2))),
+         to_string(expected));
+  }
+  const int64_t count = blocks.joined[0];
+  const Tensor sources = Tensor::deferred(
+      {DType::i64, {count}}, [count, numbers = layer.integers(blocks.numbers, "indices")](
+                                 int64_t first, std::span<std::byte> out) {
+        offset_table({count}, {1}).read_bytes(first, out);
+        for (int64_t source = count; source < count + std::ssize(numbers); ++source) {
+          const size_t at = (numbers[source - count] - first) * sizeof source;
+          if (at < out.size()) std::memcpy(&out[at], &source, sizeof source);
+        }
+      });
+  Shape updates = blocks.joined;
+  updates[0] = element_count(blocks.rows);
+  const ValueId both = layer.add(Concat{0}, {layer.reshape(layer.input(0), blocks.joined),
+                                             layer.reshape(layer.input(2), updates)});
+  return {layer.reshape(layer.add(Gather{0}, {both, layer.constant(sources)}),
+                        layer.shape(layer.input(0)))};
 }
 
 }  // namespace
 
 Rules indexing_rules() {
-  return {{"Gather", gather}, {"GatherND", gather_nd}, {"Slice", slice}, {"Split", split}};
+  return {
+      {"Gather", gather},      {"GatherElements", gather_elements},
+      {"GatherND", gather_nd}, {"ScatterND", scatter_nd},
+      {"Slice", slice},        {"Split", split},
+  };
 }
 
 }  // namespace lamina::onnx

@@ -145,6 +145,18 @@ Values rms_norm(Layer& layer) {
   return {layer.binary(Operator::multiply, y, layer.input(1))};
 }
 
+// A line of zeros stays as it is.
+Values lp_normalization(Layer& layer) {
+  const ValueId x = layer.input(0);
+  const int64_t p = layer.integer("p", 2);
+  if (p != 1 && p != 2) fail("attribute 'p' is {}, expected 1 or 2", p);
+  const ValueId sums = layer.add(Reduce{Reduce::Kind::sum, {layer.axis(-1, x)}},
+                                 {layer.unary(p == 1 ? Activation{Function::abs} : kSquare, x)});
+  const ValueId norms = p == 1 ? sums : layer.unary({Function::sqrt}, sums);
+  const ValueId least = layer.scalar(std::numeric_limits<float>::min(), DType::f32);
+  return {layer.binary(Operator::divide, x, layer.binary(Operator::maximum, norms, least))};
+}
+
 }  // namespace
 
 Rules reduction_rules() {
@@ -157,6 +169,7 @@ Rules reduction_rules() {
       {"InstanceNormalization", instance_norm},
       {"LayerNormalization", layer_norm},
       {"LogSoftmax", softmax(true)},
+      {"LpNormalization", lp_normalization},
       {"RMSNormalization", rms_norm},
       {"ReduceL1", reduction(Kind::sum, {Function::abs})},
       {"ReduceL2", reduction(Kind::sum, kSquare, {Function::sqrt})},

@@ -5,8 +5,9 @@ namespace lamina::onnx {
 const Rules& rules() {
   static const Rules kRules = [] {
     Rules all;
-    for (const auto group : {constant_rules, elementwise_rules, indexing_rules, linear_rules,
-                             movement_rules, reduction_rules, resize_rules, window_rules}) {
+    for (const auto group :
+         {constant_rules, detection_rules, elementwise_rules, indexing_rules, linear_rules,
+          movement_rules, reduction_rules, resize_rules, window_rules}) {
       all.merge(group());
     }
     return all;

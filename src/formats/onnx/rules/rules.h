@@ -18,6 +18,7 @@ using dataflow::Values;
 const Rules& rules();
 
 Rules constant_rules();
+Rules detection_rules();
 Rules elementwise_rules();
 Rules indexing_rules();
 Rules linear_rules();

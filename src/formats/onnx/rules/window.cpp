@@ -38,14 +38,8 @@ class Sliding {
   }
 
   Window window(const Integers& kernel, const Shape& picture) const {
-    check_count("kernel_shape", kernel, dimensions_);
-    const Integers pads = attribute("pads", 2 * dimensions_, 0);
-    Window window{pair(kernel, 0, 1), pair(attribute("strides", dimensions_, 1), 0, 1),
-                  pair(attribute("dilations", dimensions_, 1), 0, 1), pair(pads, 0, 0),
-                  pair(pads, dimensions_, 0)};
-    window.check();
-    if (padding_ != Padding::given && window.is_padded()) fail("it has both pads and auto_pad");
-    if (padding_ == Padding::same_upper || padding_ == Padding::same_lower) {
+    Window window = given_window(kernel);
+    if (keeps_size()) {
       for (const int axis : {0, 1}) {
         dataflow::pad_to_same(window, axis, picture[2 + axis], padding_ == Padding::same_upper);
       }
@@ -53,7 +47,44 @@ class Sliding {
     return window;
   }
 
+  // A stated size of the output, or auto_pad, settles the padding.
+  ConvTranspose transposed(const Integers& kernel, const Shape& picture) const {
+    ConvTranspose op{given_window(kernel), layer_.integer("group", 1),
+                     pair(attribute("output_padding", dimensions_, 0), 0, 0)};
+    Window{.pad_end = op.output_padding}.check();
+    const std::optional<Integers> stated = layer_.find<Integers>("output_shape");
+    if (!stated && !keeps_size()) return op;
+    if (stated) check_count("output_shape", *stated, dimensions_);
+    for (const int axis : {0, 1}) {
+      const int64_t stride = op.window.strides[axis];
+      const int64_t strided = element_count({picture[2 + axis], stride});
+      const int64_t whole = strided - stride + op.window.extent(axis) + op.output_padding[axis];
+      const int64_t size = stated ? element_count({pair(*stated, 0, 1)[axis]}) : strided;
+      if (size > whole && !stated) fail("auto_pad is ambiguous for a kernel below the stride");
+      op.output_padding[axis] += std::max<int64_t>(size - whole, 0);
+      const int64_t total = std::max<int64_t>(whole - size, 0);
+      op.window.pad_begin[axis] = padding_ == Padding::same_upper ? total / 2 : total - total / 2;
+      op.window.pad_end[axis] = total - op.window.pad_begin[axis];
+    }
+    return op;
+  }
+
  private:
+  bool keeps_size() const {
+    return padding_ == Padding::same_upper || padding_ == Padding::same_lower;
+  }
+
+  Window given_window(const Integers& kernel) const {
+    check_count("kernel_shape", kernel, dimensions_);
+    const Integers pads = attribute("pads", 2 * dimensions_, 0);
+    Window window{pair(kernel, 0, 1), pair(attribute("strides", dimensions_, 1), 0, 1),
+                  pair(attribute("dilations", dimensions_, 1), 0, 1), pair(pads, 0, 0),
+                  pair(pads, dimensions_, 0)};
+    window.check();
+    if (padding_ != Padding::given && window.is_padded()) fail("it has both pads and auto_pad");
+    return window;
+  }
+
   Integers attribute(std::string_view name, int count, int64_t usual) const {
     Integers values = layer_.find<Integers>(name).value_or(Integers(count, usual));
     check_count(name, values, count);
@@ -70,7 +101,7 @@ class Sliding {
   Padding padding_;
 };
 
-Values convolution(Layer& layer) {
+Values convolve(Layer& layer, bool transposed) {
   const Sliding sliding(layer);
   const Shape filters = layer.shape(layer.input(1));
   if (std::ssize(filters) != layer.rank(layer.input(0))) {
@@ -80,10 +111,15 @@ Values convolution(Layer& layer) {
   const ValueId x = sliding.to_picture(layer.input(0));
   const Integers kernel =
       layer.find<Integers>("kernel_shape").value_or(Integers(filters.begin() + 2, filters.end()));
-  const Conv conv{sliding.window(kernel, layer.shape(x)), layer.integer("group", 1)};
+  const Op conv = transposed
+                      ? Op{sliding.transposed(kernel, layer.shape(x))}
+                      : Conv{sliding.window(kernel, layer.shape(x)), layer.integer("group", 1)};
   return {sliding.from_picture(
       layer.add(conv, {x, sliding.to_picture(layer.input(1)), layer.optional_input(2)}))};
 }
+
+Values convolution(Layer& layer) { return convolve(layer, false); }
+Values transposed_convolution(Layer& layer) { return convolve(layer, true); }
 
 // Ceil mode keeps a last, partial window, unless it would start past the input.
 void round_size_up(Pool& pool, int axis, int64_t size) {
@@ -135,6 +171,7 @@ Rules window_rules() {
   return {
       {"AveragePool", average_pool},
       {"Conv", convolution},
+      {"ConvTranspose", transposed_convolution},
       {"LRN", local_response},
       {"MaxPool", max_pool},
   };
