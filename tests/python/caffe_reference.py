@@ -36,7 +36,7 @@ def randomise(net):
     """Gives each layer random blobs, scaled so that its output has a deviation near 1."""
     for index, (name, layer) in enumerate(zip(net._layer_names, net.layers)):
         blobs = list(layer.blobs)
-        weighted = layer.type in ("Convolution", "InnerProduct")
+        weighted = layer.type in ("Convolution", "Deconvolution", "InnerProduct")
         for blob in blobs:
             fill(blob, -0.5, 0.5)
         if layer.type == "BatchNorm":

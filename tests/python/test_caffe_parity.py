@@ -28,6 +28,7 @@ DEFINITIONS = [
     ("cifar10_quick/cifar10_quick_train_test", "3x3x32x32"),
     ("deepdetect_resnet_50/deploy", "1x3x224x224"),
     ("deepdetect_resnet_50/resnet_50", "1x3x224x224"),
+    ("fcn8s/deploy", "1x3x30x41"),
     ("googlenet/deploy", "2x3x224x224"),
     ("googlenet/train_val", "2x3x224x224"),
     ("inception_v3/deploy_inception-v3", "1x3x299x299"),
@@ -43,15 +44,22 @@ DEFINITIONS = [
 
 STOCK_LAYERS = [
     ("AbsVal", ""),
+    ("ArgMax", "argmax_param { top_k: 3 }"),
+    ("ArgMax", "argmax_param { top_k: 2 out_max_val: true }"),
+    ("ArgMax", "argmax_param { axis: 1 }"),
+    ("ArgMax", "argmax_param { axis: -2 top_k: 4 out_max_val: true }"),
     ("BNLL", ""),
     ("BatchNorm", "batch_norm_param { use_global_stats: false }"),
     ("Bias", "bias_param { axis: 2 num_axes: -1 }"),
     ("Concat", "bottom: 'data' concat_param { axis: -1 }"),
     ("Convolution", "convolution_param { num_output: 6 group: 2 kernel_size: [3, 2] dilation: 2 }"),
+    ("Deconvolution", "convolution_param { num_output: 6 group: 2 kernel_size: 4 stride: [2, 3] }"),
+    ("Deconvolution", "convolution_param { num_output: 3 kernel_size: 3 pad: 1 dilation: 2 }"),
     ("ELU", "elu_param { alpha: 0.3 }"),
     ("Eltwise", "bottom: 'data' eltwise_param { coeff: [0.5, -2] }"),
     ("Exp", "exp_param { base: 3 scale: 0.5 shift: 1 }"),
     ("Flatten", "flatten_param { end_axis: 2 }"),
+    ("Im2col", "convolution_param { kernel_size: [3, 2] stride: 2 pad: 1 dilation: [1, 3] }"),
     ("InnerProduct", "inner_product_param { num_output: 5 axis: 2 transpose: true }"),
     ("LRN", "lrn_param { local_size: 3 k: 2 }"),
     ("LRN", "lrn_param { local_size: 3 k: 2 norm_region: WITHIN_CHANNEL }"),
@@ -59,7 +67,13 @@ STOCK_LAYERS = [
     ("MVN", "mvn_param { eps: 0.1 across_channels: true }"),
     ("PReLU", "prelu_param { channel_shared: true }"),
     ("Power", "power_param { power: 3 scale: 0.5 shift: 1 }"),
+    ("Reduction", ""),
+    ("Reduction", "reduction_param { operation: ASUM axis: 1 coeff: -2 }"),
+    ("Reduction", "reduction_param { operation: SUMSQ axis: -1 }"),
+    ("Reduction", "reduction_param { operation: MEAN axis: 2 }"),
     ("Reshape", "reshape_param { axis: 1 num_axes: 2 shape { dim: [0, -1, 1] } }"),
+    ("SPP", "spp_param { pyramid_height: 1 }"),
+    ("SPP", "spp_param { pyramid_height: 3 pool: AVE }"),
     ("Scale", "scale_param { num_axes: 2 bias_term: true }"),
     ("Sigmoid", ""),
     ("TanH", ""),
@@ -125,6 +139,22 @@ def test_classifier_definitions(check, shared_data, definition, shape):
 
 def test_stock_layers(check, tmp_path):
     check(side_by_side(tmp_path, STOCK_LAYERS), "2x4x11x14")
+
+
+def test_layers_that_take_indices(check, tmp_path):
+    path = tmp_path / "indices.prototxt"
+    path.write_text("""
+        input: 'data' input_shape { dim: [6, 3] }
+        layer { name: 'signs' type: 'Threshold' bottom: 'data' top: 'signs' }
+        layer { name: 'tied' type: 'ArgMax' bottom: 'signs' top: 'tied' argmax_param { top_k: 2 } }
+        layer { name: 'sums' type: 'Reduction' bottom: 'signs' top: 'sums'
+                reduction_param { axis: 1 } }
+        layer { name: 'rows' type: 'BatchReindex' bottom: 'data' bottom: 'sums' top: 'rows' }
+        layer { name: 'words' type: 'Embed' bottom: 'sums' top: 'words'
+                embed_param { input_dim: 4 num_output: 5 } }
+        layer { name: 'free' type: 'Parameter' top: 'free' parameter_param { shape { dim: [2, 3] } } }
+    """)
+    check(path, "6x3")
 
 
 def test_random_pooling_windows(check, tmp_path):

@@ -131,10 +131,10 @@ TEST(CaffeDefinition, LabelsAreInputsOnlyWhenNeeded) {
 TEST(CaffeDefinition, CutsOffWhatIsNotNeeded) {
   const std::string text =
       kInput + layer("conv", "Convolution", "x", kConv) + in_place("relu", "ReLU", "conv") +
-      layer("abs", "AbsVal", "conv") + layer("up", "Deconvolution", "abs") +
-      layer("box", "PriorBox", "up", "prior_box_param { min_size: [1, 2] clip: true }") +
+      layer("abs", "AbsVal", "conv") + layer("up", "LSTM", "abs") +
+      layer("box", "Python", "up", "python_param { sizes: [1, 2] clip: true }") +
       layer("y", "TanH", "box");
-  expect_refused(text, "unsupported ops: Deconvolution in 'up'; PriorBox in 'box'");
+  expect_refused(text, "unsupported ops: LSTM in 'up'; Python in 'box'");
   EXPECT_THAT(names(import_text(text, "", {.outputs = {"conv"}}).graph.layers),
               ElementsAre("input", "conv", "relu"));
 

@@ -237,6 +237,40 @@ TEST(CaffeScoring, CountsRightPredictions) {
   EXPECT_THAT(result("Accuracy", "accuracy_param { top_k: 2 ignore_label: 2 }", x), near({1}));
 }
 
+TEST(CaffeLayers, NormalizeDividesByTheLength) {
+  const Operand x{{1, 2, 1, 2}, {3, 0, 4, 12}};
+  EXPECT_THAT(floats(run_layer("Normalize", "", {x}, {blob({}, {13})})[0]), near({3, 0, 4, 12}));
+  const std::string by_pixel = "norm_param { across_spatial: false channel_shared: false }";
+  EXPECT_THAT(floats(run_layer("Normalize", by_pixel, {x}, {blob({2}, {10, 20})})[0]),
+              near({6, 0, 16, 20}));
+}
+
+TEST(CaffeLayers, PriorsHaveWholeSizesAndEachRatioOnce) {
+  const std::string settings =
+      "prior_box_param { min_size: 2.9 max_size: 8.5 aspect_ratio: [4, 0.25, 1] }";
+  const Floats priors =
+      floats(run_layer("PriorBox", settings, {{{1, 1, 1, 1}, {0}}, {{1, 1, 4, 4}, Floats(16)}})[0]);
+  Floats expected{.25, .25, .75, .75, 0, 0, 1, 1, 0, .375, 1, .625, .375, 0, .625, 1};
+  expected.resize(32, 0.1F);
+  EXPECT_THAT(priors, near(expected));
+}
+
+TEST(CaffeLayers, InterpCropsAndKeepsTheCorners) {
+  const Operand x{{1, 1, 2, 4}, {9, 9, 9, 9, 9, 0, 7, 6}};
+  EXPECT_THAT(
+      floats(run_layer("Interp", "interp_param { pad_beg: -1 shrink_factor: 2 zoom_factor: 3 }",
+                       {x})[0]),
+      near({0, 2, 4, 6}));
+}
+
+TEST(CaffeLayers, BatchReindexRefusesRowsThatAreNotThere) {
+  const auto pick = [](float row) {
+    return floats(run_layer("BatchReindex", "", {{{2, 1}, {5, 6}}, {{1}, {row}}})[0]);
+  };
+  EXPECT_THAT(pick(1), near({6}));
+  for (const float row : {-1.F, 2.F}) EXPECT_THAT([&] { pick(row); }, fails_with("is outside"));
+}
+
 TEST(CaffeLayers, NameTheLayerWithABadSetting) {
   const std::vector<std::array<std::string, 3>> cases{
       {"Convolution", "convolution_param { num_output: 1 kernel_size: 1 stride: 0 }",
@@ -258,6 +292,10 @@ TEST(CaffeLayers, NameTheLayerWithABadSetting) {
       {"Scale", "scale_param { num_axes: 4 }", "num_axes is 4"},
       {"Slice", "top: 'z' slice_param { slice_point: 7 }", "slice_point"},
       {"Eltwise", "", "expected at least 2"},
+      {"ArgMax", "argmax_param { axis: 1 top_k: 3 }", "top_k is 3, expected 1 to 2"},
+      {"Interp", "", "it has no size"},
+      {"Interp", "interp_param { shrink_factor: 0 }", "below 1"},
+      {"SPP", "spp_param { pyramid_height: 99 }", "pyramid_height is 99"},
   };
   for (const auto& each : cases) {
     const auto attempt = [&] { shape_after(each[0], each[1], {1, 2, 4, 4}); };

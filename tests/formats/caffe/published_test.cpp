@@ -12,10 +12,26 @@ std::filesystem::path layer_test(const std::string& file) {
 
 TEST(PublishedCaffe, LayersGiveCaffesResults) {
   SKIP_WITHOUT_SHARED_DATA();
-  for (const std::string name :
-       {"batch_norm", "batch_norm_local_stats", "concat", "concat_optim", "concat_shared_input",
-        "convolution", "dropout", "eltwise", "inner_product", "lrn_channels", "lrn_spatial", "mvn",
-        "pooling_ave", "pooling_max", "prelu", "prelu_fc", "relu", "softmax"}) {
+  for (const std::string name : {"batch_norm",
+                                 "batch_norm_local_stats",
+                                 "concat",
+                                 "concat_optim",
+                                 "concat_shared_input",
+                                 "convolution",
+                                 "deconvolution",
+                                 "dropout",
+                                 "eltwise",
+                                 "inner_product",
+                                 "interp",
+                                 "lrn_channels",
+                                 "lrn_spatial",
+                                 "mvn",
+                                 "pooling_ave",
+                                 "pooling_max",
+                                 "prelu",
+                                 "prelu_fc",
+                                 "relu",
+                                 "softmax"}) {
     const std::string stem = layer_test("layer_" + name);
     const bool has_own_input = std::filesystem::exists(stem + ".input.npy");
     const Tensor x =
@@ -28,6 +44,14 @@ TEST(PublishedCaffe, LayersGiveCaffesResults) {
         1e-5)
         << name;
   }
+}
+
+TEST(PublishedCaffe, RegionsGiveFastRcnnsResults) {
+  SKIP_WITHOUT_SHARED_DATA();
+  const std::string stem = layer_test("net_roi_pooling");
+  const Graph graph = build_declared(*open_network(stem + ".prototxt")).graph;
+  const std::vector inputs{read_npy(stem + ".input.npy"), read_npy(stem + ".rois.npy")};
+  EXPECT_EQ(relative_error(reference::evaluate(graph, inputs).at(0), read_npy(stem + ".npy")), 0);
 }
 
 TEST(PublishedCaffe, UnusualWiringWorks) {

@@ -74,7 +74,7 @@ TEST_F(OnnxRules, GatherNdPicksCellsOfTheLeadingAxes) {
         initializer("i", kInt64, {2, 2}, numbers(7, cells)) + node("GatherND", {"x", "i"}, {"y"}));
   };
   expect_tensor(pick({1, 0, 0, -1}), {2, 2}, {7, 8, 5, 6});
-  EXPECT_THAT(([&] { pick({0, 3, 0, 0}); }), fails_with("index 3 is outside axis 1 of 2x3x2"));
+  EXPECT_THAT(([&] { pick({0, 3, 0, 0}); }), fails_with("index 3 is outside an axis of 3 cells"));
 }
 
 TEST_F(OnnxRules, GemmBecomesOneDenseLayer) {
@@ -134,8 +134,7 @@ TEST_F(OnnxRules, RefusesByNameWhatItDoesNotImplement) {
           "layer 'y' (Relu): attribute 'slope' is not");
   refuses(node("Relu", {"x", "s"}, {"y"}), "input 1 ('s') is not supported");
   refuses(node("Elu", {"x"}, {"y"}, integer("alpha", 1)), "'alpha' holds the wrong kind");
-  refuses(node("Resize", {"x", "", "s"}, {"y"}, text("mode", "cubic")), "mode 'cubic' is not");
-  refuses(node("Resize", {"x", "", "s"}, {"y"}, integer("antialias", 1)), "'antialias' is not");
+  refuses(node("Resize", {"x", "", "s"}, {"y"}, text("mode", "area")), "mode 'area' is not");
   refuses(node("Resize", {"x", "", "x"}, {"y"}), "'scales' is computed at run time");
   refuses(node("MaxPool", {"x"}, {"p", "y"}, window({2, 2}, {2, 2})), "output 1 ('y') is not");
   refuses(node("MaxPool", {"x"}, {"y"}, window({2, 2}, {0, 1}) + integer("ceil_mode", 1)),
