@@ -33,6 +33,8 @@ include(cmake/components.cmake)
 find_package(fmt REQUIRED)
 find_package(Threads REQUIRED)
 
+add_subdirectory(web)
+
 # In dependency order: a folder may include only those before it.
 foreach(folder core graph backends passes formats runtime image profile http cli)
   add_subdirectory(src/${folder})
