@@ -85,6 +85,13 @@ nb::dict run_model(const Model& model, nb::handle inputs) {
   return to_arrays(without_gil([&] { return model.session().run_in_order(tensors); }));
 }
 
+nb::dict model_gradients(const Model& model, nb::handle inputs, nb::handle output_gradients) {
+  const TensorMap tensors = to_tensors(inputs);
+  const TensorMap given = to_tensors(output_gradients);
+  const TensorMap gradients = without_gil([&] { return model.gradients(tensors, given); });
+  return to_arrays({gradients.begin(), gradients.end()});
+}
+
 // Lets Ctrl-C through. It seldom asks, since waiting for the GIL would disturb the timing.
 std::function<void()> signal_checker() {
   using Clock = std::chrono::steady_clock;
@@ -96,10 +103,11 @@ std::function<void()> signal_checker() {
   };
 }
 
-Profile profile_model(const Model& model, nb::handle inputs, std::optional<int64_t> runs,
-                      bool fuse) {
+Profile profile_model(const Model& model, nb::handle inputs, std::optional<int64_t> runs, bool fuse,
+                      bool backward) {
   const TensorMap tensors = inputs.is_none() ? TensorMap{} : to_tensors(inputs);
-  const ProfileOptions options{.fuse = fuse, .runs = runs, .before_run = signal_checker()};
+  const ProfileOptions options{
+      .fuse = fuse, .backward = backward, .runs = runs, .before_run = signal_checker()};
   return without_gil([&] { return profile(model.session(), tensors, options); });
 }
 
@@ -125,8 +133,11 @@ void bind_model(nb::module_& module) {
       .def_prop_ro("inputs", &Model::inputs)
       .def_prop_ro("outputs", &Model::outputs)
       .def("run", run_model, "inputs"_a, "Takes {input name: array}, gives {output name: array}.")
+      .def("gradients", model_gradients, "inputs"_a, "output_gradients"_a,
+           "Also takes {output name: its gradient}, and gives {input or parameter name: gradient}.")
       .def("profile", profile_model, "inputs"_a = nb::none(), nb::kw_only(), "runs"_a = nb::none(),
-           "fuse"_a = true, "Times every layer. Inputs that are not given get seeded values.");
+           "fuse"_a = true, "backward"_a = false,
+           "Times every layer. Inputs that are not given get seeded values.");
   module.def("load", load_model, "path"_a, "weights"_a = nb::none(), nb::kw_only(),
              "device"_a = "cpu", "precision"_a = "f32", "threads"_a = nb::none(),
              "inputs"_a = nb::none(), "outputs"_a = nb::none(), "batch"_a = nb::none(),

@@ -30,12 +30,16 @@ class Model:
     @property
     def outputs(self) -> list[TensorInfo]: ...
     def run(self, inputs: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]: ...
+    def gradients(
+        self, inputs: Mapping[str, NDArray[Any]], output_gradients: Mapping[str, NDArray[Any]]
+    ) -> dict[str, NDArray[Any]]: ...
     def profile(
         self,
         inputs: Mapping[str, NDArray[Any]] | None = None,
         *,
         runs: int | None = None,
         fuse: bool = True,
+        backward: bool = False,
     ) -> Profile: ...
 
 def load(

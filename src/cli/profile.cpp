@@ -41,6 +41,7 @@ Command profile_command() {
   add_model(command, arguments.model);
   add_preprocessing(command, arguments.preprocess);
   command.option("INPUT", arguments.inputs, "", "Pictures or NAME=FILE.npy (default: seeded)");
+  command.flag("--backward", arguments.profile.backward, "Time a step of training, both ways");
   command.flag("--no-fuse", arguments.profile.fuse, "One row for each source layer", false);
   command.option("--runs", arguments.profile.runs, "N", "Default: until the median is steady");
   command.option("--sort", arguments.report.sort, "KEY", "The order of rows (default: time)")

@@ -78,10 +78,11 @@ SettingsRecord describe_settings(const Session& session, const Plan& plan) {
 
 ModelRecord describe_model(const Session& session, const CompiledModel& model) {
   const NetworkInfo& info = session.info();
+  const std::vector<TensorInfo>& ports = model.plan.inputs();
   return {.name = info.name,
           .format = info.format,
           .file = info.path.filename(),
-          .inputs = model.plan.inputs(),
+          .inputs = {ports.begin(), ports.begin() + std::ssize(session.inputs())},
           .parameters = count_parameters(model.plan.layers()),
           .seeded_layer_count = std::ssize(model.seeded_layers)};
 }
@@ -89,7 +90,8 @@ ModelRecord describe_model(const Session& session, const CompiledModel& model) {
 Profile profile(const Session& session, const TensorMap& inputs, const ProfileOptions& options) {
   InputShapes shapes;
   for (const auto& [name, tensor] : inputs) shapes[name] = tensor.shape();
-  const auto model = session.compile(shapes, {.fuse = options.fuse});
+  const auto model = options.backward ? session.compile_training(shapes, {.fuse = options.fuse})
+                                      : session.compile(shapes, {.fuse = options.fuse});
   const Plan& plan = model->plan;
   const DeviceInfo device = session.backend().device();
 
@@ -100,9 +102,11 @@ Profile profile(const Session& session, const TensorMap& inputs, const ProfileOp
                  .settings = describe_settings(session, plan),
                  .startup = {.load_ms = session.open_ms(), .plan_ms = model->plan_ms}};
   result.settings.fused = options.fuse;
-  result.settings.seeded_inputs = inputs.size() < plan.inputs().size();
+  result.settings.seeded_inputs = inputs.size() < session.inputs().size();
 
-  Runner run(plan, inputs);
+  TensorMap given = inputs;
+  given.insert(model->parameters.begin(), model->parameters.end());
+  Runner run(plan, given);
   if (!plan.is_loaded()) {
     result.startup.pack_ms = time_ms([&] { plan.load(); });
     result.startup.first_run_ms = run({});
@@ -119,6 +123,7 @@ Profile profile(const Session& session, const TensorMap& inputs, const ProfileOp
     return run(step_ms);
   };
   add_floors(rows, steps, ceilings);
+  if (options.backward) add_held_bytes(rows, steps);
 
   const Measurement measured = measure(announced_run, rows.steps, options.runs);
   result.total = measured.total;

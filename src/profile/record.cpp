@@ -36,6 +36,7 @@ void LayerRecord::add(const LayerRecord& other) {
   accumulate(flops, other.flops);
   accumulate(traffic_bytes, other.traffic_bytes);
   accumulate(allocated_bytes, other.allocated_bytes);
+  accumulate(held_bytes, other.held_bytes);
   accumulate(weight_bytes, other.weight_bytes);
   if (other.floor) floor = Floor{(floor ? floor->time_ms : 0) + other.floor->time_ms};
 }

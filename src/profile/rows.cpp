@@ -45,6 +45,22 @@ void add_row(Rows& rows, LayerRecord row, const std::vector<StepInfo>& steps,
   rows.steps.push_back(std::move(members));
 }
 
+bool same_layer(const StepInfo& a, const StepInfo& b) {
+  return !a.layers.empty() && !b.layers.empty() && a.layers.front() == b.layers.front();
+}
+
+void add_source_layers(LayerRecord& row, const std::vector<SourceLayer>& layers,
+                       const StepInfo& step) {
+  std::vector<std::string>& names = row.source_layers;
+  const auto known = std::ssize(names);
+  for (const LayerId id : step.layers) {
+    const SourceLayer& layer = layers.at(id);
+    if (layer.backward) row.direction = "backward";
+    if (std::count(names.begin(), names.begin() + known, layer.name) == 0)
+      names.push_back(layer.name);
+  }
+}
+
 // The time to move `bytes` from the smallest level that holds `footprint`.
 Floor transfer(size_t bytes, size_t footprint, const Ceilings& ceilings) {
   for (const Ceilings::Level& level : ceilings.levels) {
@@ -73,12 +89,18 @@ Floor floor_of(const StepInfo& step, size_t model_weight_bytes, const Ceilings& 
 }  // namespace
 
 Rows rows_by_step(const std::vector<SourceLayer>& layers, const std::vector<StepInfo>& steps) {
+  const bool joins = !layers.empty() && layers.back().backward;
   Rows rows;
-  for (size_t index = 0; index < steps.size(); ++index) {
+  for (size_t index = 0; index < steps.size();) {
     const StepInfo& step = steps[index];
-    LayerRecord row{.name = step.name, .type = step.type, .shapes = step.shapes};
-    for (const LayerId layer : step.layers) row.source_layers.push_back(layers.at(layer).name);
-    add_row(rows, std::move(row), steps, {index});
+    std::vector<size_t> members{index};
+    while (++index < steps.size() && joins && same_layer(steps[index], step))
+      members.push_back(index);
+    const StepInfo& last = steps[members.back()];
+    LayerRecord row{.name = step.name, .type = step.type, .shapes = last.shapes};
+    if (members.size() > 1) row.type = layers.at(step.layers.front()).type;
+    for (const size_t member : members) add_source_layers(row, layers, steps[member]);
+    add_row(rows, std::move(row), steps, std::move(members));
   }
   return rows;
 }
@@ -97,6 +119,7 @@ Rows rows_by_layer(const std::vector<SourceLayer>& layers, const std::vector<Ste
     const SourceLayer& layer = layers[index];
     LayerRecord row{.name = layer.name, .type = layer.type, .shapes = output_shapes(layer)};
     row.source_layers = {layer.name};
+    if (layer.backward) row.direction = "backward";
     add_row(rows, std::move(row), steps, std::move(members[index]));
   }
   for (size_t index = 0; index < steps.size(); ++index) {
@@ -116,7 +139,7 @@ std::vector<std::string> layers_without_step(const std::vector<SourceLayer>& lay
   }
   std::vector<std::string> names;
   for (size_t index = 0; index < layers.size(); ++index) {
-    if (!has_step[index]) names.push_back(layers[index].name);
+    if (!has_step[index] && !layers[index].backward) names.push_back(layers[index].name);
   }
   return names;
 }
@@ -131,6 +154,24 @@ void add_floors(Rows& rows, const std::vector<StepInfo>& steps, const Ceilings& 
       const Floor floor = floor_of(steps[step], weight_bytes, ceilings);
       sum = sum ? combine(*sum, floor) : floor;
     }
+  }
+}
+
+void add_held_bytes(Rows& rows, const std::vector<StepInfo>& steps) {
+  size_t turn = steps.size();  // the first step of the backward pass
+  for (size_t row = 0; row < rows.records.size(); ++row) {
+    if (rows.records[row].direction == "forward" || rows.steps[row].empty()) continue;
+    turn = std::min(turn, rows.steps[row].front());
+  }
+  for (size_t row = 0; row < rows.records.size(); ++row) {
+    if (rows.records[row].direction != "forward") continue;
+    size_t bytes = 0;
+    for (const size_t step : rows.steps[row]) {
+      for (const Allocation& allocation : steps[step].allocations) {
+        if (allocation.offset && allocation.last_step >= turn) bytes += allocation.bytes;
+      }
+    }
+    rows.records[row].held_bytes = bytes;
   }
 }
 

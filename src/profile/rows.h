@@ -12,6 +12,7 @@ struct Rows {
   RowSteps steps;
 };
 
+// With a backward pass, the steps that one layer takes in a row are joined.
 Rows rows_by_step(const std::vector<SourceLayer>& layers, const std::vector<StepInfo>& steps);
 
 // For the steps of an unfused plan. A layer that costs no step has a row too.
@@ -23,6 +24,9 @@ std::vector<std::string> layers_without_step(const std::vector<SourceLayer>& lay
 // Sets each row's floor. A row of several steps has the sum of theirs, and the bound of the
 // largest.
 void add_floors(Rows& rows, const std::vector<StepInfo>& steps, const Ceilings& ceilings);
+
+// Sets how much of what each forward row allocates is still needed in the backward pass.
+void add_held_bytes(Rows& rows, const std::vector<StepInfo>& steps);
 
 int64_t count_parameters(const std::vector<SourceLayer>& layers);
 std::vector<Shape> output_shapes(const SourceLayer& layer);

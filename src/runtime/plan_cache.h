@@ -3,6 +3,7 @@
 #include <list>
 #include <memory>
 #include <mutex>
+#include <string>
 
 #include "lamina/tensor.h"
 
@@ -17,6 +18,8 @@ class PlanCache {
   struct Key {
     std::vector<Shape> shapes;
     bool fuse = true;
+    bool training = false;
+    std::vector<std::string> differentiated;  // the outputs that pass a gradient back, in order
 
     bool operator==(const Key&) const = default;
   };

@@ -3,6 +3,7 @@
 #include <chrono>
 
 #include "core/error.h"
+#include "runtime/backward.h"
 #include "runtime/plan_cache.h"
 #include "runtime/shapes.h"
 
@@ -82,10 +83,38 @@ struct Session::State {
 
     const Clock::time_point start = Clock::now();
     ImportedGraph imported = build_graph(*network, key.shapes);
-    std::shared_ptr<const CompiledModel> model(new CompiledModel{
-        Plan(std::move(imported.graph), backend, {.fuse = key.fuse}),
-        std::move(imported.seeded_layers), imported.caffe_data_bytes, ms_since(start)});
+    NamedTensors parameters;
+    if (key.training) parameters = add_training_step(imported.graph, key.fuse);
+    if (!key.differentiated.empty())
+      parameters = add_backward_pass(imported.graph, key.differentiated);
+    std::shared_ptr<const CompiledModel> model(
+        new CompiledModel{Plan(std::move(imported.graph), backend, {.fuse = key.fuse}),
+                          std::move(imported.seeded_layers), imported.caffe_data_bytes,
+                          ms_since(start), std::move(parameters)});
     cache.insert(std::move(key), model, resident_bytes(model->plan));
+    return model;
+  }
+
+  // The tensors in the order of the model's inputs. Adds their shapes to the key.
+  std::vector<Tensor> order(const TensorMap& given, PlanCache::Key& key) const {
+    for (const auto& [name, tensor] : given) check_input_name(inputs, name);
+    std::vector<Tensor> tensors;
+    for (const TensorInfo& input : inputs) {
+      tensors.push_back(find_input(given, input));
+      key.shapes.push_back(tensors.back().shape());
+    }
+    return tensors;
+  }
+
+  std::shared_ptr<const CompiledModel> load(PlanCache::Key key) {
+    std::shared_ptr<const CompiledModel> model = compile(std::move(key));
+    if (!model->seeded_layers.empty()) refuse_seeded(network->info(), model->seeded_layers);
+    try {
+      model->plan.load();
+    } catch (...) {
+      cache.erase(model);  // so that the next run starts afresh
+      throw;
+    }
     return model;
   }
 };
@@ -127,27 +156,36 @@ std::shared_ptr<const CompiledModel> Session::compile(const InputShapes& shapes,
   return state_->compile({settle_shapes(inputs(), shapes), options.fuse});
 }
 
+std::shared_ptr<const CompiledModel> Session::compile_training(const InputShapes& shapes,
+                                                               const PlanOptions& options) const {
+  return state_->compile({settle_shapes(inputs(), shapes), options.fuse, true});
+}
+
+TensorMap Session::gradients(const TensorMap& inputs, const TensorMap& output_gradients) const {
+  if (output_gradients.empty()) fail("no output's gradient is given, expected at least one");
+  PlanCache::Key key;
+  std::vector<Tensor> tensors = state_->order(inputs, key);
+  for (const auto& [name, tensor] : output_gradients) key.differentiated.push_back(name);
+  const std::shared_ptr<const CompiledModel> model = state_->load(std::move(key));
+  for (const auto& [name, tensor] : model->parameters) tensors.push_back(tensor);
+  for (const auto& [name, tensor] : output_gradients) tensors.push_back(tensor);
+  const std::vector<Tensor> results = model->plan.run(tensors);
+  TensorMap gradients;
+  for (size_t index = 0; index < results.size(); ++index) {
+    gradients.emplace(model->plan.results()[index].name, results[index]);
+  }
+  return gradients;
+}
+
 TensorMap Session::run(const TensorMap& inputs) const {
   const NamedTensors outputs = run_in_order(inputs);
   return {outputs.begin(), outputs.end()};
 }
 
 NamedTensors Session::run_in_order(const TensorMap& inputs) const {
-  for (const auto& [name, tensor] : inputs) check_input_name(state_->inputs, name);
-  std::vector<Tensor> tensors;
   PlanCache::Key key;
-  for (const TensorInfo& input : state_->inputs) {
-    tensors.push_back(find_input(inputs, input));
-    key.shapes.push_back(tensors.back().shape());
-  }
-  const std::shared_ptr<const CompiledModel> model = state_->compile(std::move(key));
-  if (!model->seeded_layers.empty()) refuse_seeded(info(), model->seeded_layers);
-  try {
-    model->plan.load();
-  } catch (...) {
-    state_->cache.erase(model);  // so that the next run starts afresh
-    throw;
-  }
+  const std::vector<Tensor> tensors = state_->order(inputs, key);
+  const std::shared_ptr<const CompiledModel> model = state_->load(std::move(key));
   std::vector<Tensor> results = model->plan.run(tensors);
   NamedTensors outputs;
   for (size_t index = 0; index < results.size(); ++index) {
