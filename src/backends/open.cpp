@@ -37,7 +37,7 @@ std::shared_ptr<Backend> open_backend(const BackendOptions& options) {
   if (options.device != "cpu" && options.device != "reference") {
     fail("device '{}' is not available; there are 'cpu', 'cuda' and 'reference'", options.device);
   }
-  if (options.precision != "f32") {
+  if (options.device == "reference" && options.precision != "f32") {
     fail("precision '{}' is not available on device '{}', which has 'f32'", options.precision,
          options.device);
   }

@@ -51,6 +51,58 @@ class ConvCases {
     return with_epilogue(test, dense_view);
   }
 
+  // The same with weights and bias that come at run time, in any order in memory.
+  TaskCase with_variable_weights(TaskCase test) {
+    View view = test.task.input(kWeights)->view;
+    if (between(0, 1) == 0) {  // as a data gradient sees them: transposed, and flipped
+      view.strides[0] = view.strides[1];
+      view.strides[1] *= view.shape[0];
+      for (int axis = 2; axis < view.rank(); ++axis) view.strides[axis] *= -1;
+    }
+    const int64_t spacing = pick({1, 1, 2});
+    for (int64_t& stride : view.strides) stride *= spacing;
+    test.task.inputs[kWeights] = Operand{view};
+    if (test.task.input(kBias) != nullptr) test.task.inputs[kBias]->constant.reset();
+    return test;
+  }
+
+  // A Conv's case on bytes, with any types of residual and output.
+  TaskCase quantized(const TaskCase& real) {
+    const Conv& conv = std::get<Conv>(real.task.op);
+    const auto steps = [&](float scale) {
+      return Quantization{scale, static_cast<int32_t>(pick({0, 128, between(0, 255)}))};
+    };
+    const auto as = [](const View& view, DType dtype) {
+      return View{{dtype, view.shape}, view.strides};
+    };
+    // Scales in simple ratios would put many sums right between two steps.
+    QuantizedConv op{conv.window, conv.groups, conv.activation, steps(0.01F), steps(0.02137F)};
+    if (between(0, 3) > 0) op.output = steps(0.03071F);
+    if (op.output && op.activation.kind != Activation::Kind::clip) op.activation = {};
+    const Operand* residual = real.task.input(kResidual);
+    if (residual != nullptr && between(0, 1) == 0) op.before_residual = steps(0.02493F);
+
+    TaskCase test(op);
+    const Shape& filters = real.tensors[kWeights]->shape();
+    test.input(integers<uint8_t>(real.tensors[kData]->shape(), 0, 255),
+               as(real.task.input(kData)->view, DType::u8));
+    test.constant(integers<int8_t>(filters, -127, 127));
+    real.tensors[kBias] ? test.constant(*real.tensors[kBias]) : test.absent();
+    if (residual == nullptr) {
+      test.absent();
+    } else if (between(0, 3) == 0) {
+      test.input(*real.tensors[kResidual], residual->view);
+    } else {
+      test.input(integers<uint8_t>(residual->view.shape, 0, 255), as(residual->view, DType::u8));
+    }
+    std::vector<float> scales(filters[0]);
+    const float size = std::sqrt(static_cast<float>(filters[1] * conv.window.taps()));
+    for (float& scale : scales) scale = static_cast<float>(between(50, 150)) * 1e-4F / size;
+    test.constant(Tensor::of({filters[0]}, scales));
+    test.misalignment = real.misalignment;
+    return test.output(as(real.task.outputs[0], test.output_types()[0].dtype));
+  }
+
   int64_t between(int64_t low, int64_t high) {
     return std::uniform_int_distribution<int64_t>(low, high)(random_);
   }
@@ -61,6 +113,12 @@ class ConvCases {
     return values.begin()[between(0, std::ssize(values) - 1)];
   }
 
+  template <class T>
+  Tensor integers(const Shape& shape, int64_t low, int64_t high) {
+    std::vector<T> values(element_count(shape));
+    for (T& value : values) value = static_cast<T>(between(low, high));
+    return Tensor::of(shape, values);
+  }
   Tensor tensor(const Shape& shape) { return random_tensor(shape, random_); }
   // Half the time it is like a ReLU's output: many channels are zero over stretches of pixels.
   Tensor activations(const Shape& shape) {

@@ -51,6 +51,7 @@ std::unique_ptr<HostKernel> make_fast_kernel(const Task& task, Context& context)
                         [&](const Conv&) { return make_conv(task, context); },
                         [&](const SplitConv&) { return make_conv(task, context); },
                         [&](const Dense&) { return make_conv(task, context); },
+                        [&](const QuantizedConv&) { return make_conv(task, context); },
                         [&](const MatMul&) { return make_matmul(task, context); },
                         [&](const Pool&) { return make_pool(task, context); },
                         [&](const Lrn&) { return make_lrn(task, context); },
@@ -74,6 +75,13 @@ std::unique_ptr<HostKernel> make_fast_kernel(const Task& task, Context& context)
                     task.op);
 }
 
+Precision precision_named(const std::string& name) {
+  if (name == "f32") return Precision::f32;
+  if (name == "bf16") return Precision::bf16;
+  if (name == "int8") return Precision::int8;
+  fail("precision '{}' is not available on device 'cpu', which has 'f32', 'bf16' and 'int8'", name);
+}
+
 struct Loading {
   HostKernel* kernel;
   size_t offset;
@@ -84,7 +92,7 @@ class CpuBackend final : public Backend {
  public:
   explicit CpuBackend(const BackendOptions& options)
       : context_{ThreadPool(options.threads > 0 ? options.threads : available_cpus()),
-                 options.direct_only} {}
+                 options.direct_only, precision_named(options.precision)} {}
 
   DeviceInfo device() const override {
     return {"cpu",

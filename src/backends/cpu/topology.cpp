@@ -9,6 +9,10 @@
 
 #include "core/math.h"
 
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
 namespace lamina::cpu {
 namespace {
 
@@ -74,6 +78,23 @@ std::string processor_name() {
     if (line.starts_with("model name")) return line.substr(line.find(':') + 2);
   }
   return "CPU";
+}
+
+DotProducts& dot_products() {
+  static DotProducts has = [] {
+    DotProducts found;
+#ifdef __x86_64__
+    std::array<unsigned, 4> words{};
+    const auto ask = [&](unsigned leaf) {
+      return __get_cpuid_count(7, leaf, &words[0], &words[1], &words[2], &words[3]) != 0;
+    };
+    found.avx512_vnni = ask(0) && (words[2] & bit_AVX512VNNI) != 0;
+    found.avx_vnni = ask(1) && (words[0] & bit_AVXVNNI) != 0;
+    found.avx512_bf16 = ask(1) && (words[0] & bit_AVX512BF16) != 0;
+#endif
+    return found;
+  }();
+  return has;
 }
 
 }  // namespace lamina::cpu

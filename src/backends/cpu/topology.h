@@ -18,4 +18,14 @@ const Caches& caches();
 
 std::string processor_name();
 
+// The x86 extensions that Highway has no target for.
+struct DotProducts {
+  bool avx_vnni = false;
+  bool avx512_vnni = false;
+  bool avx512_bf16 = false;
+};
+
+// Tests may turn some off, to reach the kernels of lesser CPUs.
+DotProducts& dot_products();
+
 }  // namespace lamina::cpu

@@ -2,7 +2,8 @@
 
 #include "backends/cpu/backend.h"
 #include "backends/cpu/conv/conv.h"
-#include "support/tasks.h"
+#include "backends/cpu/conv/repacking.h"
+#include "support/conv_cases.h"
 
 namespace lamina::testing {
 
@@ -16,6 +17,7 @@ class ChoosingBackend final : public Backend {
 
   Choose choose;
   cpu::Product product = cpu::Product::mixed;
+  std::vector<cpu::Product> narrow_products;
 
   DeviceInfo device() const override { return cpu_->device(); }
   Ceilings measure_ceilings() override { return {}; }
@@ -27,16 +29,30 @@ class ChoosingBackend final : public Backend {
   std::unique_ptr<Kernel> prepare(const Task& task) override {
     if (std::holds_alternative<Copy>(task.op)) return cpu_->prepare(task);
     const bool available = cpu::tile_set(product, 1).max_rows > 0;
-    const auto problem = cpu::merge_groups(cpu::ConvProblem::of(task).value(), cpu::vector_lanes());
-    return cpu::make_conv(
-        problem, choose(cpu::candidates(problem, available ? product : cpu::Product::plain)),
-        pool_);
+    const cpu::Product best = available ? product : cpu::Product::plain;
+    const auto make = [&](const cpu::ConvProblem& whole) {
+      const auto problem = cpu::merge_groups(whole, cpu::vector_lanes());
+      return cpu::make_conv(problem, choose(cpu::candidates(problem, best, narrow_products)),
+                            pool_);
+    };
+    const cpu::ConvProblem problem = cpu::ConvProblem::of(task).value();
+    if (problem.packs_each_run) return cpu::make_repacking(task, problem, make);
+    return make(problem);
   }
 
  private:
   cpu::ThreadPool pool_;
   std::shared_ptr<Backend> cpu_ = cpu::open({.threads = 1});
 };
+
+// Any of the algorithms, with any grid of jobs.
+inline cpu::ConvChoice any_choice(const std::vector<cpu::ConvChoice>& choices, ConvCases& cases,
+                                  int64_t most_blocks) {
+  cpu::ConvChoice choice = choices[cases.between(0, std::ssize(choices) - 1)];
+  choice.row_blocks = cases.between(1, most_blocks);
+  choice.column_parts = cases.between(1, 3);
+  return choice;
+}
 
 // Runs each test of a suite on every instruction set that this CPU has.
 class OnEachInstructionSet : public ::testing::TestWithParam<std::string> {

@@ -33,12 +33,10 @@ void check_random_choices(TaskCase (ConvCases::*draw)(), uint32_t count) {
     ConvCases cases(seed);
     backend.product = seed % 3 == 0 ? cpu::Product::mixed_from_memory : cpu::Product::mixed;
     backend.choose = [&](const std::vector<ConvChoice>& choices) {
-      ConvChoice choice = choices[cases.between(0, std::ssize(choices) - 1)];
-      choice.row_blocks = cases.between(1, seed % 4 == 0 ? 60 : 4);
-      choice.column_parts = cases.between(1, 3);
-      return choice;
+      return any_choice(choices, cases, seed % 4 == 0 ? 60 : 4);
     };
-    expect_matches(backend, (cases.*draw)());
+    const TaskCase test = (cases.*draw)();
+    expect_matches(backend, seed % 5 == 1 ? cases.with_variable_weights(test) : test);
   }
 }
 
@@ -52,7 +50,8 @@ TEST_P(ConvKernels, ThePlannersChoicesMatchTheReference) {
     SCOPED_TRACE(seed);
     ConvCases cases(1000 + seed);
     const auto backend = cpu::open({.threads = static_cast<int>(1 + seed % 3)});
-    expect_matches(*backend, seed % 4 == 0 ? cases.conv() : cases.depthwise());
+    const TaskCase test = seed % 4 == 0 ? cases.conv() : cases.depthwise();
+    expect_matches(*backend, seed % 5 == 1 ? cases.with_variable_weights(test) : test);
   }
 }
 

@@ -10,13 +10,12 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/conv/balance.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/simd-inl.h"
+#include "backends/cpu/bytes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lamina::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr hn::RebindToSigned<Floats> kInts;
 constexpr int kMostSpikes = 2;
 constexpr int kRowsAtOnce = 4;  // hides the latency of each row's chain, and shares the gains
 
@@ -94,13 +93,6 @@ HWY_FLATTEN RowScale measure_patch(const Patch& patch, int64_t depth, const floa
       scale.spiky || sum_of_lanes(total) < scale.backward * static_cast<float>(depth) / 16;
   return scale;
 }
-
-// All bits are set at the first entry of each pair. The pattern repeats every three vectors.
-alignas(64) constexpr std::array<int32_t, 3 * kMaxLanes> kPairStarts = [] {
-  std::array<int32_t, 3 * kMaxLanes> mask{};
-  for (size_t k = 0; k < mask.size(); k += kMixedPeriod) mask[k] = mask[k + 2] = -1;
-  return mask;
-}();
 
 // Sums the products of the pairs in a group of rows, which come a vector at a time.
 template <int Group>

@@ -12,6 +12,24 @@ namespace {
 
 // The most by which Winograd's algorithm may multiply the rounding error of a direct sum.
 constexpr double kMaxAmplification = 48;
+// The same for int16, whose error is then still that of a direct sum in bfloat16.
+constexpr double kMaxInt16Amplification = 14;
+
+double amplification(const ConvProblem& problem, Pair tile) {
+  const auto on = [&](int axis) {
+    return toom_cook::amplification(static_cast<int>(tile[axis]),
+                                    static_cast<int>(problem.window.kernel[axis]));
+  };
+  return on(0) * on(1);
+}
+
+bool suits(Product product, const ConvProblem& problem, Pair tile) {
+  const bool int16 = product == Product::int16 || product == Product::int16_mixed;
+  if (tile == Pair{1, 1}) return !problem.quantized;
+  if (is_narrow(product)) return int16 && amplification(problem, tile) <= kMaxInt16Amplification;
+  // A mixed tile has one scale, which would let a loud group drown the others.
+  return !problem.quantized && (product == Product::plain || problem.groups == 1);
+}
 
 // The tiles that fit a window of stride 1 and are accurate enough.
 std::vector<Pair> winograd_tiles(const ConvProblem& problem) {
@@ -31,10 +49,9 @@ std::vector<Pair> winograd_tiles(const ConvProblem& problem) {
   const std::vector<int> widths = sizes(1);
   for (const int height : sizes(0)) {
     for (const int width : widths) {
-      const double amplification = toom_cook::amplification(height, static_cast<int>(taps[0])) *
-                                   toom_cook::amplification(width, static_cast<int>(taps[1]));
-      if (height * width > 1 && amplification <= kMaxAmplification)
+      if (height * width > 1 && amplification(problem, {height, width}) <= kMaxAmplification) {
         tiles.push_back({height, width});
+      }
     }
   }
   return tiles;
@@ -73,26 +90,33 @@ double split(const CostModel& model, int threads, ConvChoice& choice) {
 
 }  // namespace
 
-std::vector<ConvChoice> candidates(const ConvProblem& problem, Product best_product) {
-  std::vector<ConvChoice> choices(1);
-  const bool phases = problem.window.strides != Pair{1, 1};
-  if (!phases || splits_into_phases(problem)) {
-    for (const Pair& tile : winograd_tiles(phases ? Staging(problem, true).staged() : problem)) {
-      choices.push_back({tile, phases});
+std::vector<ConvChoice> candidates(const ConvProblem& problem, Product best_product,
+                                   const std::vector<Product>& narrow_products) {
+  const bool strided = problem.window.strides != Pair{1, 1};
+  const bool phases = strided && splits_into_phases(problem);
+  const ConvProblem tiled = phases ? Staging(problem, true).staged() : problem;
+  std::vector<Pair> tiles = strided && !phases ? std::vector<Pair>() : winograd_tiles(tiled);
+  tiles.insert(tiles.begin(), {1, 1});
+  std::vector products{Product::plain};
+  if (best_product != Product::plain) products.push_back(best_product);
+  products.insert(products.end(), narrow_products.begin(), narrow_products.end());
+
+  std::vector<ConvChoice> choices;
+  if (problem.quantized) choices.push_back({.product = Product::int8});
+  for (const Product product : products) {
+    for (const Pair& tile : tiles) {
+      if (suits(product, tiled, tile))
+        choices.push_back({tile, phases && tile != Pair{1, 1}, product});
     }
-  }
-  if (best_product == Product::plain) return choices;
-  // A Winograd tile has one scale, which would let a loud group drown the others.
-  const size_t balanced = problem.groups > 1 ? 1 : choices.size();
-  for (size_t index = 0; index < balanced; ++index) {
-    choices.push_back({choices[index].tile, choices[index].phases, best_product});
   }
   return choices;
 }
 
 ConvChoice choose(const ConvProblem& problem, const Machine& machine, bool direct_only) {
-  const std::vector<ConvChoice> all =
-      direct_only ? std::vector<ConvChoice>(1) : candidates(problem, machine.best_product);
+  std::vector<ConvChoice> all = candidates(problem, machine.best_product, machine.narrow_products);
+  std::erase_if(all, [&](const ConvChoice& choice) {
+    return direct_only && (choice.is_winograd() || is_mixed(choice.product));
+  });
   std::array<std::optional<Staging>, 2> stagings;  // without and with phases
   std::vector<std::pair<CostModel, ConvChoice>> ranked;
   for (const ConvChoice& choice : all) {

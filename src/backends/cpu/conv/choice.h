@@ -1,5 +1,6 @@
 #pragma once
 
+#include "backends/cpu/conv/epilogue.h"
 #include "backends/cpu/conv/tiles.h"
 
 namespace lamina::cpu {
@@ -22,11 +23,13 @@ struct Machine {
   int64_t lanes;
   int64_t l2_bytes;
   int threads;
-  Product best_product;
+  Product best_product;  // in float32
+  std::vector<Product> narrow_products;
 };
 
 // Every algorithm that fits the problem and is accurate enough, each as a single job.
-std::vector<ConvChoice> candidates(const ConvProblem& problem, Product best_product);
+std::vector<ConvChoice> candidates(const ConvProblem& problem, Product best_product,
+                                   const std::vector<Product>& narrow_products = {});
 
 // The candidate and grid that the cost model expects to be fastest.
 ConvChoice choose(const ConvProblem& problem, const Machine& machine, bool direct_only);

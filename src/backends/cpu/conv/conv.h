@@ -4,8 +4,8 @@
 
 namespace lamina::cpu {
 
-// The kernel that the cost model expects to be fastest for a Conv, SplitConv or Dense.
-// Null if the weights are not constant.
+// The kernel that the cost model expects to be fastest for a Conv, SplitConv, Dense or
+// QuantizedConv. Null where ConvProblem::of gives nothing.
 std::unique_ptr<HostKernel> make_conv(const Task& task, Context& context);
 
 std::unique_ptr<PackedKernel> make_conv(const ConvProblem& problem, const ConvChoice& choice,

@@ -38,7 +38,9 @@ double mean_depth(const Staging& staging, Pair points) {
 CostModel::CostModel(const ConvProblem& problem, const std::optional<Staging>& staging,
                      const ConvChoice& choice, const Machine& machine)
     : machine_(machine),
-      mixed_(choice.product != Product::plain),
+      product_(choice.product),
+      exact_(problem.quantized && product_ == Product::int8),
+      mixed_(is_mixed(product_)),
       strips_(Epilogue::count_strips(problem, machine.lanes)),
       // A lone strip waits for its loads.
       term_cycles_(strips_ == problem.groups ? 0.56
@@ -51,8 +53,8 @@ CostModel::CostModel(const ConvProblem& problem, const std::optional<Staging>& s
   const Window& window = problem.window;
   const double pixels = real(choice.tile[0] * choice.tile[1]);
   const int64_t fresh_cells = std::min(window.taps(), window.strides[0] * window.strides[1]);
-  input_bytes_ = kFloatBytes * pixels * real(problem.channels * fresh_cells);
-  output_bytes_ = kFloatBytes * pixels * real(problem.filters());
+  input_bytes_ = pixels * real(problem.channels * fresh_cells * problem.input_bytes());
+  output_bytes_ = pixels * real(problem.filters() * problem.input_bytes());
   const ConvProblem& seen = staging ? staging->staged() : problem;
   choice.is_winograd() ? describe_winograd(seen, staging, choice.tile) : describe_direct(seen);
   if (staging) {
@@ -61,17 +63,36 @@ CostModel::CostModel(const ConvProblem& problem, const std::optional<Staging>& s
     prepare_cycles_ += floats * (problem.is_planar() ? 0.6 : 0.35);
     cached_bytes_ += 1.5 * input_bytes_;
   }
+  if (problem.packs_each_run) {
+    const double vector_cycles = product_ == Product::plain ? 8 : 20;
+    packing_cycles_ = matrices_ * depth_ * real(strips_) * vector_cycles / machine.threads;
+  }
+  if (is_narrow(product_)) {
+    const double entries = real(entries_in_word(product_));
+    depth_ = std::ceil(depth_ / entries);
+    term_cycles_ *= entries / tile_set(product_, 1).rate;
+  }
+}
+
+// To make one row of a narrow product.
+double CostModel::rounding_cycles(int64_t floats) const {
+  if (exact_) return 0;
+  if (product_ == Product::bf16) return 1.2 * vectors(floats) + 2;
+  return (mixed_ ? 3.5 : 2.7) * vectors(floats) + (mixed_ ? 10 : 7);
 }
 
 double CostModel::vectors(int64_t floats) const { return real(ceil_div(floats, machine_.lanes)); }
 
 void CostModel::describe_direct(const ConvProblem& problem) {
   const int64_t depth = problem.filter_size();
-  const int64_t slab = PackedWeights::slab_depth(depth, machine_.lanes);
+  const int64_t slab = exact_ ? depth : PackedWeights::slab_depth(depth, machine_.lanes, product_);
   const double slabs = real(ceil_div(depth, slab));
-  const double gather =
-      problem.is_pointwise() ? 0 : 1.5 * vectors(depth) + 2 * real(problem.window.kernel[0]);
-  const double balance = mixed_ ? 3.5 * vectors(depth) + 12 * slabs : 0;
+  const double gather = problem.is_pointwise() ? 0
+                                               : 1.5 * vectors(exact_ ? depth / 4 : depth) +
+                                                     2 * real(problem.window.kernel[0]);
+  const double balance = is_narrow(product_) ? slabs * rounding_cycles(slab)
+                         : mixed_            ? 3.5 * vectors(depth) + 12 * slabs
+                                             : 0;
   rows_ = problem.pixels();
   depth_ = real(depth);
   prepare_shares_ = real(problem.groups);
@@ -79,7 +100,8 @@ void CostModel::describe_direct(const ConvProblem& problem) {
   finish_cycles_ = (mixed_ ? 5 : 3) * slabs;
   // The lookahead holds the next block beside this one. Long rows pass through a piece at a time,
   // except outputs that every slab adds to.
-  cached_bytes_ = kFloatBytes * real(slab) + 2 * std::min(input_bytes_, 4096.0) +
+  cached_bytes_ = kFloatBytes * real(slab / entries_in_word(product_)) +
+                  2 * std::min(input_bytes_, 4096.0) +
                   (slabs > 1 ? output_bytes_ : 2 * std::min(output_bytes_, 1024.0));
 }
 
@@ -91,7 +113,10 @@ void CostModel::describe_winograd(const ConvProblem& problem, const std::optiona
   rows_ = problem.batch * problem.count_tiles(0, tile[0]) * problem.count_tiles(1, tile[1]);
   matrices_ = real(points[0] * points[1]);
   depth_ = staging ? mean_depth(*staging, points) : real(problem.group_channels());
-  const double balance = mixed_ ? 3.5 * channels + 3 : 0;
+  const double balance = is_narrow(product_)
+                             ? real(problem.groups) * rounding_cycles(problem.group_channels())
+                         : mixed_ ? 3.5 * channels + 3
+                                  : 0;
   prepare_cycles_ = matrices_ * (channels * transform + balance) + channels * kCallCycles;
   finish_cycles_ = matrices_ * (transform + (mixed_ ? 4 : 2)) + kCallCycles;
   cached_bytes_ =
@@ -138,14 +163,15 @@ double CostModel::cycles(int64_t row_blocks, int64_t column_parts) const {
   const double parts = real(column_parts);
   const double row_cycles =
       prepare_cycles_ / std::min(parts, prepare_shares_) + strips * finish_cycles_;
-  return product_cycles(rows, strips, turns) + memory_cycles(rows, parts, turns) +
+  return packing_cycles_ + product_cycles(rows, strips, turns) + memory_cycles(rows, parts, turns) +
          turns * (rows * row_cycles + kJobCycles) +
          (jobs > 1 && machine_.threads > 1 ? kWakeCycles : 0);
 }
 
 double CostModel::least_cycles() const {
   const double strip_cycles = matrices_ * depth_ * term_cycles_ + finish_cycles_;
-  return real(rows_) * (prepare_cycles_ + real(strips_) * strip_cycles) / machine_.threads;
+  return packing_cycles_ +
+         real(rows_) * (prepare_cycles_ + real(strips_) * strip_cycles) / machine_.threads;
 }
 
 }  // namespace lamina::cpu

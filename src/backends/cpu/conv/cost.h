@@ -26,14 +26,19 @@ class CostModel {
   double product_cycles(double rows, double strips, double turns) const;
   double memory_cycles(double rows, double parts, double turns) const;
 
+  double rounding_cycles(int64_t floats) const;
+
   Machine machine_;
+  Product product_;
+  bool exact_;  // the input is the product's own integers
   bool mixed_;
   int64_t strips_;
   int64_t rows_ = 0;  // pixels or tiles
   double matrices_ = 1;
-  double depth_ = 0;
-  double term_cycles_;  // for one term of one strip of one row
-  double memory_rate_;  // bytes that a thread gets in a cycle
+  double depth_ = 0;           // in words
+  double packing_cycles_ = 0;  // of one thread, if the weights come with each run
+  double term_cycles_;         // for one word of one strip of one row
+  double memory_rate_;         // bytes that a thread gets in a cycle
 
   // The rest is for one row.
   double prepare_cycles_ = 0;  // to make its operands; every column part repeats that

@@ -1,5 +1,6 @@
 #include "backends/cpu/conv/depthwise.h"
 
+#include "backends/cpu/conv/epilogue.h"
 #include "core/math.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -24,8 +25,9 @@ struct Run {
 };
 
 // The rows of the window that are not padding, for one line of outputs.
+template <class Element>
 struct Rows {
-  const float* data;
+  const Element* data;
   int64_t step;
   int64_t count;
   const float* weights;
@@ -40,13 +42,13 @@ class Sums {
   }
 
   // Adds `Taps` columns of the window. Output x reads the columns from x Stride on.
-  template <int Taps, int Stride, class Read>
-  HWY_INLINE void add(Rows rows, int64_t column_step, const Read& read) {
+  template <int Taps, int Stride, class Element, class Read>
+  HWY_INLINE void add(Rows<Element> rows, int64_t column_step, const Read& read) {
     for (; rows.count > 0;
          --rows.count, rows.data += rows.step, rows.weights += rows.weights_step) {
       std::array<Vec, Taps> taps{};
       unroll<Taps>([&](int k) LAMINA_INLINE { taps[k] = load(rows.weights + k * kLanes); });
-      const float* pixel = rows.data;
+      const Element* pixel = rows.data;
       unroll<(kRun - 1) * Stride + Taps>([&](int column) LAMINA_INLINE {
         const Vec value = read(pixel, column);
         pixel += column_step;
@@ -65,11 +67,13 @@ class Sums {
 };
 
 // Taps = 1 serves any window, one column of it at a time.
-template <int Taps, int Stride>
+template <class Element, int Taps, int Stride>
 class DepthwiseConv final : public PackedKernel {
  public:
   DepthwiseConv(const ConvProblem& problem, ThreadPool& pool)
-      : problem_(problem), epilogue_(problem, 1), pool_(pool) {}
+      : problem_(problem), epilogue_(problem, 1), pool_(pool) {
+    plan_runs();
+  }
 
   KernelInfo info() const override {
     return {"depthwise", 0, epilogue_.strips().size() * strip_floats() * sizeof(float)};
@@ -78,13 +82,13 @@ class DepthwiseConv final : public PackedKernel {
   void pack(std::shared_ptr<float> storage) override {
     weights_ = std::move(storage);
     epilogue_.load_bias(problem_);
-    plan_runs();
-    const int64_t taps = problem_.window.taps();
-    std::vector<float> filters(problem_.channels * taps);
-    problem_.read_filters(0, problem_.channels, filters.data());
-    for (int64_t channel = 0; channel < problem_.channels; ++channel) {
-      float* out = weights_.get() + channel / kLanes * strip_floats() + channel % kLanes;
-      for (int64_t tap = 0; tap < taps; ++tap) out[tap * kLanes] = filters[channel * taps + tap];
+    for (const Epilogue::Strip& strip : epilogue_.strips()) {
+      float* out = weights_.get() + strip.filter / kLanes * strip_floats();
+      problem_.read_filters(strip.filter, strip.count, out, kLanes);
+      const float* scales = epilogue_.scales(strip.filter);
+      for (int64_t i = 0; scales != nullptr && i < strip_floats(); i += kLanes) {
+        store(HWY_NAMESPACE::load(out + i) * HWY_NAMESPACE::load(scales), out + i);
+      }
     }
   }
 
@@ -133,7 +137,7 @@ class DepthwiseConv final : public PackedKernel {
     }
   }
 
-  Rows rows_of(const float* input, int64_t line) const {
+  Rows<Element> rows_of(const Element* input, int64_t line) const {
     const Window& window = problem_.window;
     const auto [height, width] = problem_.input_size;
     const int64_t top = line % problem_.output_size[0] * window.strides[0] - window.pad_begin[0];
@@ -149,23 +153,24 @@ class DepthwiseConv final : public PackedKernel {
             weights_.get() + taps.begin * weights_step, weights_step};
   }
 
-  HWY_INLINE void add_pass(Rows rows, const Run& run, int64_t lanes, Sums& sums) const {
+  HWY_INLINE void add_pass(Rows<Element> rows, const Run& run, int64_t lanes, Sums& sums) const {
     const int64_t step = column_step() * problem_.input_pitch;
     const uint32_t real = run.real;
+    const Vec offset = splat(zero_point_);
     rows.data += run.left * problem_.input_pitch;
     if ((real & kInner) == kInner && lanes >= kLanes) {
-      sums.add<Taps, Stride>(rows, step, [&](const float* pixel, int column) LAMINA_INLINE {
-        return ((kInner | real) >> column & 1) != 0 ? HWY_NAMESPACE::load(pixel) : zero();
+      sums.add<Taps, Stride>(rows, step, [&](const Element* pixel, int column) LAMINA_INLINE {
+        return ((kInner | real) >> column & 1) != 0 ? load_real(pixel, kLanes, offset) : zero();
       });
       return;
     }
-    sums.add<Taps, Stride>(rows, step, [&](const float* pixel, int column) LAMINA_INLINE {
-      return HWY_LIKELY((real >> column & 1) != 0) ? HWY_NAMESPACE::load(pixel, lanes) : zero();
+    sums.add<Taps, Stride>(rows, step, [&](const Element* pixel, int column) LAMINA_INLINE {
+      return HWY_LIKELY((real >> column & 1) != 0) ? load_real(pixel, lanes, offset) : zero();
     });
   }
 
   void run_line(const Buffers& buffers, int64_t line, Range strips) const {
-    const Rows line_rows = rows_of(buffers.input(kData), line);
+    const Rows line_rows = rows_of(reinterpret_cast<const Element*>(buffers.inputs[kData]), line);
     const int64_t pixel = line * problem_.output_size[1];
     const int64_t count = Taps == 1 ? passes() : 1;
     for (const Run* run = runs_.data(); run != runs_.data() + runs_.size(); run += count) {
@@ -179,8 +184,9 @@ class DepthwiseConv final : public PackedKernel {
         for (int64_t pass = 0; pass < count; ++pass, rows.weights += kLanes) {
           add_pass(rows, run[pass], target.count, sums);
         }
-        finish<kRun>(target, run->count, pixel + run->first, spread(),
-                     [&](int x, Vec bias) LAMINA_INLINE { return sums[x] + bias; });
+        finish_as<sizeof(Element) == 1, kRun>(target, run->count, pixel + run->first, spread(),
+                                              [&](int x, Vec bias)
+                                                  LAMINA_INLINE { return sums[x] + bias; });
       }
     }
     epilogue_.activate(buffers, strips, pixel, problem_.output_size[1]);
@@ -189,25 +195,31 @@ class DepthwiseConv final : public PackedKernel {
   ConvProblem problem_;
   Epilogue epilogue_;
   ThreadPool& pool_;
+  float zero_point_ = static_cast<float>(problem_.zero_point());
   std::vector<Run> runs_;
   std::shared_ptr<float> weights_;  // [strip, tap, lane]
 };
 
-template <int Taps>
+template <class Element, int Taps>
 std::unique_ptr<PackedKernel> make_with_taps(const ConvProblem& problem, ThreadPool& pool) {
   if (problem.window.strides[1] == 1)
-    return std::make_unique<DepthwiseConv<Taps, 1>>(problem, pool);
-  return std::make_unique<DepthwiseConv<Taps, 2>>(problem, pool);
+    return std::make_unique<DepthwiseConv<Element, Taps, 1>>(problem, pool);
+  return std::make_unique<DepthwiseConv<Element, Taps, 2>>(problem, pool);
+}
+
+template <class Element>
+std::unique_ptr<PackedKernel> make_for(const ConvProblem& problem, ThreadPool& pool) {
+  const Window& window = problem.window;
+  if (window.strides[1] == 1 || (window.strides[1] == 2 && window.dilations[1] == 1)) {
+    if (window.kernel[1] == 3) return make_with_taps<Element, 3>(problem, pool);
+    if (window.kernel[1] == 5) return make_with_taps<Element, 5>(problem, pool);
+    if (window.kernel[1] == 7) return make_with_taps<Element, 7>(problem, pool);
+  }
+  return std::make_unique<DepthwiseConv<Element, 1, 1>>(problem, pool);
 }
 
 std::unique_ptr<PackedKernel> make_kernel(const ConvProblem& problem, ThreadPool& pool) {
-  const Window& window = problem.window;
-  if (window.strides[1] == 1 || (window.strides[1] == 2 && window.dilations[1] == 1)) {
-    if (window.kernel[1] == 3) return make_with_taps<3>(problem, pool);
-    if (window.kernel[1] == 5) return make_with_taps<5>(problem, pool);
-    if (window.kernel[1] == 7) return make_with_taps<7>(problem, pool);
-  }
-  return std::make_unique<DepthwiseConv<1, 1>>(problem, pool);
+  return problem.quantized ? make_for<uint8_t>(problem, pool) : make_for<float>(problem, pool);
 }
 
 }  // namespace

@@ -27,6 +27,29 @@ HWY_EXPORT(lanes);
 HWY_EXPORT(activator);
 using HWY_NAMESPACE::SplitActivation;
 
+// Everything is counted in steps of the output, with its zero point added.
+Requantization requantization_of(const QuantizedForm& quantized) {
+  const QuantizedConv& op = quantized.op;
+  const Quantization output = op.output.value_or(Quantization{});
+  const Quantization residual = quantized.byte_residual ? op.residual : Quantization{};
+  Requantization form{op.output.has_value(), quantized.byte_residual,
+                      residual.scale / output.scale};
+  form.offset = static_cast<float>(output.zero_point) -
+                static_cast<float>(residual.zero_point) * form.addend_scale;
+  if (op.before_residual) {
+    form.rounds = true;
+    form.low = static_cast<float>(-op.before_residual->zero_point);
+    form.high = form.low + 255;
+    form.scale = op.before_residual->scale / output.scale;
+  }
+  return form;
+}
+
+float stored(float real, const Quantization& quantization) {
+  return std::clamp(real / quantization.scale + static_cast<float>(quantization.zero_point), 0.0F,
+                    255.0F);
+}
+
 }  // namespace
 
 int64_t vector_lanes() { return HWY_DYNAMIC_DISPATCH(lanes)(); }
@@ -35,11 +58,16 @@ Epilogue::Epilogue(const ConvProblem& problem, int64_t groups)
     : parts_(problem.parts),
       residual_pitch_(problem.residual_pitch),
       zeros_(problem.filters()),
+      form_(problem.quantized ? requantization_of(*problem.quantized) : Requantization{}),
       activate_(HWY_DYNAMIC_DISPATCH(activator)()) {
   const int64_t lanes = vector_lanes();
   int64_t filter = 0;
   for (int64_t part = 0; part < std::ssize(parts_); ++part) {
-    const SplitActivation split(parts_[part].activation);
+    SplitActivation split(parts_[part].activation);
+    if (form_.byte_out) {
+      split.low = stored(split.low, *problem.quantized->op.output);
+      split.high = stored(split.high, *problem.quantized->op.output);
+    }
     parts_[part].activation = split.rest;
     only_clamps_ = only_clamps_ && split.rest.is_identity();
     const int64_t width = parts_[part].channels / groups;
@@ -63,6 +91,18 @@ int64_t Epilogue::count_strips(const ConvProblem& problem, int64_t lanes) {
 void Epilogue::load_bias(const ConvProblem& problem) {
   bias_.resize(zeros_ + kMaxLanes);
   if (problem.bias) problem.bias->read(0, std::span(bias_).first(zeros_));
+  if (problem.quantized) load_scales(*problem.quantized);
+}
+
+void Epilogue::load_scales(const QuantizedForm& quantized) {
+  const QuantizedConv& op = quantized.op;
+  const double step = op.before_residual.value_or(op.output.value_or(Quantization{})).scale;
+  scales_.resize(bias_.size());
+  quantized.weight_scales.read(0, std::span(scales_).first(zeros_));
+  for (int64_t filter = 0; filter < zeros_; ++filter) {
+    scales_[filter] = static_cast<float>(scales_[filter] * (op.data.scale / step));
+    bias_[filter] = static_cast<float>(bias_[filter] / step + (form_.rounds ? 0 : form_.offset));
+  }
 }
 
 Range Epilogue::channels_of(int64_t part, Range strips) const {
@@ -88,13 +128,13 @@ void Epilogue::look_ahead(const Buffers& buffers, Range strips, Range pixels,
                           Lookahead& lookahead) const {
   for (int64_t part = strips_[strips.begin].part; part <= strips_[strips.end - 1].part; ++part) {
     const Range channels = channels_of(part, strips);
-    const auto add = [&](const float* data, int64_t pitch) {
-      lookahead.add(data + pixels.begin * pitch + channels.begin, pitch, pixels.size(),
-                    channels.size());
+    const auto add = [&](const float* data, int64_t pitch, int64_t bytes) {
+      lookahead.add(bytes_after(data, (pixels.begin * pitch + channels.begin) * bytes), pitch,
+                    pixels.size(), channels.size(), bytes);
     };
-    add(buffers.output(part), parts_[part].pitch);
+    add(buffers.output(part), parts_[part].pitch, form_.out_bytes());
     if (residual_pitch_ > 0 && buffers.input(kResidual) != buffers.output(part)) {
-      add(buffers.input(kResidual), residual_pitch_);
+      add(buffers.input(kResidual), residual_pitch_, form_.addend_bytes());
     }
   }
 }

@@ -3,39 +3,9 @@
 #include "backends/cpu/context.h"
 #include "backends/cpu/conv/lookahead.h"
 #include "backends/cpu/conv/problem.h"
+#include "backends/cpu/conv/target.h"
 
 namespace lamina::cpu {
-
-// Where one vector of output channels goes, and what happens to it on the way:
-// out = clamp(sum scale + bias + addend, low, high).
-struct Target {
-  float* out;
-  int64_t pitch;
-  const float* addend;  // may be null
-  int64_t addend_pitch;
-  const float* bias;
-  int64_t count;  // lanes that are real channels
-  float low;
-  float high;
-
-  // Moves on by some channels of the same output.
-  void advance(int64_t channels) {
-    out += channels;
-    bias += channels;
-    if (addend != nullptr) addend += channels;
-  }
-};
-
-struct Range {
-  int64_t begin = 0;
-  int64_t end = 0;
-
-  int64_t size() const { return end - begin; }
-  // The index-th of `pieces` nearly equal pieces.
-  Range piece(int64_t index, int64_t pieces) const {
-    return {begin + size() * index / pieces, begin + size() * (index + 1) / pieces};
-  }
-};
 
 // The output side of a convolution, cut into strips one vector wide. No strip crosses from one
 // group or output to the next.
@@ -57,15 +27,20 @@ class Epilogue {
 
   void load_bias(const ConvProblem& problem);
 
+  // What the sums of a quantised convolution are to be multiplied by, from this filter on. They are
+  // read with the bias. Null for any other convolution.
+  const float* scales(int64_t filter) const { return scales_.empty() ? nullptr : &scales_[filter]; }
+
   const std::vector<Strip>& strips() const { return strips_; }
 
   // A long sum comes in several slabs. Each adds to the last one's output, and the last clamps.
   Target target(const Buffers& buffers, int64_t index, bool first = true, bool last = true) const {
     const Strip& strip = strips_[index];
-    float* out = buffers.output(strip.part) + strip.channel;
+    float* out = bytes_after(buffers.output(strip.part), strip.channel * form_.out_bytes());
     const int64_t pitch = parts_[strip.part].pitch;
-    const float* residual =
-        residual_pitch_ > 0 ? buffers.input(kResidual) + strip.channel : nullptr;
+    const float* residual = residual_pitch_ > 0 ? bytes_after(buffers.input(kResidual),
+                                                              strip.channel * form_.addend_bytes())
+                                                : nullptr;
     return {out,
             pitch,
             first ? residual : out,
@@ -73,7 +48,8 @@ class Epilogue {
             first ? &bias_[strip.filter] : &bias_[zeros_],
             strip.count,
             last ? strip.low : -kInfinity,
-            last ? strip.high : kInfinity};
+            last ? strip.high : kInfinity,
+            &form_};
   }
 
   // Applies the activations that are more than a clamp, to `count` pixels `step` apart.
@@ -85,6 +61,7 @@ class Epilogue {
   void look_ahead(const Buffers& buffers, Range strips, Range pixels, Lookahead& lookahead) const;
 
  private:
+  void load_scales(const QuantizedForm& quantized);
   // The channels of a part that lie in these strips.
   Range channels_of(int64_t part, Range strips) const;
 
@@ -95,11 +72,11 @@ class Epilogue {
   int64_t residual_pitch_;
   int64_t zeros_;  // where the bias ends and a vector of zeros begins
   std::vector<float> bias_;
+  std::vector<float> scales_;
+  Requantization form_;
   bool only_clamps_ = true;
   void (*activate_)(const Activation&, const float*, int64_t, float*, int64_t, int64_t, int64_t);
 };
-
-inline constexpr int64_t kMaxLanes = 16;
 
 // Floats in a vector of the instruction set in use.
 int64_t vector_lanes();

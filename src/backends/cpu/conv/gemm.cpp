@@ -22,9 +22,9 @@ TileSets::TileSets(Product product) {
 Gemm::Gemm(const PackedWeights& weights, const TileSets& tiles, int64_t rows, Cached cached,
            Lookahead& lookahead)
     : weights_(weights), sets_(tiles), rows_(rows), cached_(cached) {
-  if (!weights.is_mixed()) std::fill_n(facts_.scales.begin(), rows, 1.0F);
+  if (weights.product() == Product::plain) std::fill_n(facts_.scales.begin(), rows, 1.0F);
   tiles_.terms = facts_.terms.data();
-  tiles_.scales = facts_.scales.data();
+  tiles_.scales = weights.is_exact() ? nullptr : facts_.scales.data();
   tiles_.lookahead = &lookahead;
 }
 
@@ -58,7 +58,7 @@ void Gemm::multiply(const Operands& operands, float* products) {
 void Gemm::begin(const Operands& operands) {
   tiles_.rows = operands.rows;
   tiles_.pitch = operands.pitch;
-  tiles_.depth = operands.slab.depth.size();
+  tiles_.depth = operands.slab.words;
   any_spiky_ = weights_.is_mixed() && any_spiky({0, rows_});
   band_periods_ = 0;
   for (const Band& band : operands.bands) {
@@ -95,8 +95,8 @@ const TileSet& Gemm::set_for(const PackedWeights::Panel& panel, bool picking) co
 void Gemm::multiply_panel(const Operands& operands, int64_t index) {
   const PackedWeights::Panel& panel = weights_.panels()[index];
   const int64_t vectors = panel.strips.size();
-  const int64_t bytes = (operands.slab.depth.size() + kPanelHeaderRows) * vectors *
-                        weights_.lanes() * int64_t{sizeof(float)};
+  const int64_t bytes = (operands.slab.words + kPanelHeaderRows) * vectors * weights_.lanes() *
+                        int64_t{sizeof(float)};
   const float* next =
       index + 1 < operands.panels.end ? weights_.data(operands.slab, index + 1) : operands.after;
   const Cut* cut = operands.bands.empty() ? &cut_for(vectors, bytes) : nullptr;

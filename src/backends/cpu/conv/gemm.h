@@ -56,7 +56,7 @@ class Gemm {
   void multiply(const Operands& operands, const Epilogue& epilogue, const Buffers& buffers,
                 int64_t pixel);
 
-  // Leaves the product, without the rows' scales, in a matrix with the pitch of the rows.
+  // Leaves the product in a matrix with the pitch of the rows, as Tiles describes it.
   // `products` is where its first strip would be.
   void multiply(const Operands& operands, float* products);
 

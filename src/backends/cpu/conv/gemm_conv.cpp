@@ -107,7 +107,7 @@ void GemmConv::look_ahead(const Buffers& buffers, Range rows, Range next, Range 
     epilogue_.look_ahead(buffers, strips, pixels_of(area, problem_.output_size[1]), lookahead);
   }
   if (next.size() == 0) return;
-  const float* input = buffers.input(kData);
+  const std::byte* input = buffers.inputs[kData];
   const Area area = inputs_of(next);
   if (staging_) {
     staging_->look_ahead(input, {inputs_of(rows).lines.end, area.lines.end}, lookahead);
@@ -119,8 +119,8 @@ void GemmConv::look_ahead(const Buffers& buffers, Range rows, Range next, Range 
   const Range pixels = problem_.is_pointwise() ? next
                                                : Range{pixels_of(inputs_of(rows), width).end,
                                                        pixels_of(area, width).end};
-  lookahead.add(input + pixels.begin * problem_.input_pitch, problem_.input_pitch, pixels.size(),
-                problem_.channels);
+  lookahead.add(input + pixels.begin * problem_.input_pitch * problem_.input_bytes(),
+                problem_.input_pitch, pixels.size(), problem_.channels, problem_.input_bytes());
 }
 
 int64_t GemmConv::start_job(const Buffers& buffers, int64_t job, int worker) const {
@@ -135,10 +135,10 @@ int64_t GemmConv::start_job(const Buffers& buffers, int64_t job, int worker) con
 
   const size_t share = buffers.scratch_bytes / pool_.threads() / kCacheLine * kCacheLine;
   auto* scratch = reinterpret_cast<float*>(buffers.scratch + worker * share);
-  const float* input = buffers.input(kData);
+  const std::byte* input = buffers.inputs[kData];
   if (staging_) {
     const Area area = inputs_of(rows);
-    input = staging_->stage(input, area.lines, area.columns, scratch);
+    input = staging_->stage(input, area.lines, area.columns, reinterpret_cast<std::byte*>(scratch));
   }
   // What lies after this layer's weights is the next layer's.
   const float* after =
@@ -164,11 +164,13 @@ KernelInfo GemmConv::describe(const std::string& algorithm) const {
   const double strips = static_cast<double>(epilogue_.strips().size());
   const double terms = static_cast<double>(rows() * depth) - static_cast<double>(skipped_) / strips;
   const double mixed = weights_.mixed_share();
-  return {.name = algorithm + (mixed > 0 ? " mixed" : ""),
+  const Product product = weights_.product();
+  const std::string format = is_narrow(product) ? " " + std::string(number_format(product)) : "";
+  return {.name = algorithm + format + (mixed > 0 ? " mixed" : ""),
           .scratch_bytes = (staged_floats_ + scratch_floats()) * sizeof(float) * pool_.threads(),
           .weight_bytes = weights_.bytes(),
           .gain = nominal_multiply_adds_ / (terms * static_cast<double>(problem_.filters())) /
-                  (1 - mixed / 3),
+                  (1 - mixed / 3) * tiles_.find(1, false, false).rate,
           .per_thread_scratch = true};
 }
 

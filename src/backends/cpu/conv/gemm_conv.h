@@ -26,7 +26,7 @@ class GemmConv : public PackedKernel {
 
  protected:
   struct Job {
-    const float* input;
+    const std::byte* input;
     Range rows;
     Range panels;
     float* scratch;
@@ -50,6 +50,7 @@ class GemmConv : public PackedKernel {
   Epilogue epilogue_;
   PackedWeights weights_;
   const BalanceRoutines& balance_ = balance_routines();
+  NarrowRows narrow_rows_ = narrow_routines(weights_.product()).rows;
 
  private:
   // Lines, numbered through the batch, and columns of a picture.

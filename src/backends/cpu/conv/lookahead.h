@@ -22,14 +22,14 @@ class Lookahead {
     const char* end = nullptr;
   };
 
-  // Adds `rows` runs of `count` floats. Regions past the capacity are left to the hardware.
-  void add(const float* data, int64_t pitch, int64_t rows, int64_t count) {
+  // Adds `rows` runs of `count` elements. Regions past the capacity are left to the hardware.
+  void add(const void* data, int64_t pitch, int64_t rows, int64_t count, int64_t element_bytes) {
     if (rows <= 0 || size_ == regions_.size()) return;
-    const auto* bytes = reinterpret_cast<const char*>(data);
-    regions_[size_++] = pitch == count
-                            ? Region{{bytes, kStepBytes, bytes + rows * count * kFloat}, 1}
-                            : Region{{bytes, pitch * kFloat, bytes + rows * pitch * kFloat},
-                                     ceil_div(count * kFloat, kStepBytes)};
+    const auto* begin = static_cast<const char*>(data);
+    const char* end = begin + rows * pitch * element_bytes;
+    regions_[size_++] = pitch == count ? Region{{begin, kStepBytes, end}, 1}
+                                       : Region{{begin, pitch * element_bytes, end},
+                                                ceil_div(count * element_bytes, kStepBytes)};
   }
 
   // The walk to go on with. When nothing is left, it stands still on cached memory.
@@ -58,7 +58,6 @@ class Lookahead {
   }
 
  private:
-  static constexpr int64_t kFloat = sizeof(float);
   // A region with gaps is walked from top to bottom, once for each step of its width.
   struct Region {
     Walk walk;

@@ -2,7 +2,8 @@
 
 #include <functional>
 
-#include "backends/cpu/conv/balance.h"
+#include "backends/cpu/conv/epilogue.h"
+#include "backends/cpu/conv/narrow.h"
 #include "backends/cpu/conv/tiles.h"
 #include "core/math.h"
 
@@ -25,6 +26,7 @@ class PackedWeights {
     bool first;  // of its matrix
     bool last;
     int64_t offset;
+    int64_t words;  // that hold its depth
   };
   struct Panel {
     Range strips;
@@ -41,13 +43,16 @@ class PackedWeights {
   PackedWeights(const ConvProblem& problem, const Epilogue& epilogue, std::vector<Matrix> matrices,
                 Product product);
 
-  static int64_t slab_depth(int64_t depth, int64_t lanes);
+  static int64_t slab_depth(int64_t depth, int64_t lanes, Product product = Product::plain);
 
   void pack(const ConvProblem& problem, std::shared_ptr<float> storage, ThreadPool& pool,
             const MakeRows& make_rows, const RowOfEntry& row_of);
 
   size_t bytes() const { return floats_ * sizeof(float); }
-  bool is_mixed() const { return mixed_; }
+  Product product() const { return product_; }
+  bool is_mixed() const { return cpu::is_mixed(product_) && !is_narrow(product_); }  // in float32
+  bool is_exact() const { return exact_; }  // the integers of a quantised convolution
+  bool has_gains() const { return is_mixed() || (is_integer(product_) && !exact_); }
   double mixed_share() const;  // of the panels
   int64_t lanes() const { return lanes_; }
 
@@ -64,19 +69,27 @@ class PackedWeights {
 
   float* data(const Slab& slab, int64_t panel) const {
     return data_.get() + slab.offset +
-           (slab.depth.size() + kPanelHeaderRows) * panels_[panel].strips.begin * lanes_;
+           (slab.words + kPanelHeaderRows) * panels_[panel].strips.begin * lanes_;
   }
   const float* end() const { return data_.get() + floats_; }
 
  private:
-  void fill_panel(int64_t panel, const float* filters, const MakeRows& make_rows);
+  // Calls use(panel, filters) on any thread. Finds the gains too, if there is a `row_of`.
+  void read_panels(const ConvProblem& problem, ThreadPool& pool, const RowOfEntry* row_of,
+                   const std::function<void(int64_t, const float*)>& use);
+  // Writes the panel's floats of each slab to place(slab).
+  void fill_panel(int64_t panel, const float* filters, const MakeRows& make_rows,
+                  const std::function<float*(const Slab&)>& place) const;
+  void narrow_panel(int64_t panel, const float* filters, const MakeRows& make_rows,
+                    int32_t zero_point);
   void find_gains(const std::vector<RowSize>& sizes, int64_t filter_size, const RowOfEntry& row_of);
   void scale_panel(int64_t index);
 
   const Epilogue& epilogue_;
   const BalanceRoutines& balance_ = balance_routines();
   int64_t lanes_ = vector_lanes();
-  bool mixed_;
+  Product product_;
+  bool exact_;
   std::vector<Matrix> matrices_;
   int64_t depth_;
   int64_t floats_ = 0;

@@ -4,6 +4,8 @@
 #include <map>
 #include <mutex>
 
+#include "backends/cpu/conv/narrow.h"
+
 namespace lamina::cpu {
 namespace {
 
@@ -23,6 +25,7 @@ double time_tile(const TileSet& tiles) {
              .depth = kDepth,
              .panel = kZeros.data(),
              .terms = kZeros.data(),
+             .scales = kZeros.data(),
              .products = out.data(),
              .range = {0, tiles.max_rows},
              .prefetch = {reinterpret_cast<const char*>(kZeros.data())},
@@ -33,33 +36,53 @@ double time_tile(const TileSet& tiles) {
   return took.count() / tiles.max_rows;
 }
 
-Product measure() {
+// The first of the products, unless one of the others is clearly faster.
+Product measure(const std::vector<Product>& products) {
   // Cores with add pipes of their own gain 30 to 45%, and others at most 12%.
   constexpr double kClearGain = 1.18;
   constexpr int kRounds = 80;
-  constexpr std::array kProducts{Product::plain, Product::mixed, Product::mixed_from_memory};
-  if (tile_set(Product::mixed, kVectors).max_rows == 0) return Product::plain;
-  std::array<double, kProducts.size()> best{1e30, 1e30, 1e30};
+  if (tile_set(products[1], kVectors).max_rows == 0) return products[0];
+  std::vector<double> best(products.size(), 1e30);
   for (int round = 0; round < kRounds; ++round) {
     for (size_t index = 0; index < best.size(); ++index) {
-      const TileSet& tiles = tile_set(kProducts[index], kVectors);
+      const TileSet& tiles = tile_set(products[index], kVectors);
       if (tiles.max_rows > 0) best[index] = std::min(best[index], time_tile(tiles));
     }
   }
-  // The two mixed forms give the same bits, so a near tie between them changes no result.
-  const size_t mixed = best[1] <= best[2] ? 1 : 2;
-  return best[mixed] * kClearGain < best[0] ? kProducts[mixed] : Product::plain;
+  // The mixed forms give the same bits, so a near tie between them changes no result.
+  const auto mixed = std::min_element(best.begin() + 1, best.end());
+  return products[*mixed * kClearGain < best[0] ? mixed - best.begin() : 0];
+}
+
+Product fastest_of(const std::vector<Product>& products) {
+  static std::mutex measuring;
+  static std::map<const TileSet*, Product> known;  // by instruction set and number format
+  const std::lock_guard lock(measuring);
+  const auto [entry, is_new] = known.try_emplace(&tile_set(products[0], kVectors));
+  if (is_new) entry->second = measure(products);
+  return entry->second;
 }
 
 }  // namespace
 
 Product fastest_product() {
-  static std::mutex measuring;
-  static std::map<const TileSet*, Product> known;  // by instruction set
-  const std::lock_guard lock(measuring);
-  const auto [entry, is_new] = known.try_emplace(&tile_set(Product::plain, kVectors));
-  if (is_new) entry->second = measure();
-  return entry->second;
+  return fastest_of({Product::plain, Product::mixed, Product::mixed_from_memory});
+}
+
+std::vector<Product> narrow_products(Precision precision) {
+  if (precision == Precision::f32 || narrow_routines(Product::int8).rows == nullptr) return {};
+  std::vector<Product> products;
+  if (tile_set(Product::int16, 1).max_rows > 0) {
+    products.push_back(Product::int16);
+    const Product best = fastest_of({Product::int16, Product::int16_mixed});
+    if (best != Product::int16) products.push_back(best);
+  }
+  // Intel's cores take as long for the bfloat16 instruction as for two in float32.
+  if (tile_set(Product::bf16, 1).max_rows > 0 && fastest_product() != Product::plain) {
+    products.push_back(Product::bf16);
+  }
+  if (precision == Precision::int8) products.push_back(Product::int8);
+  return products;
 }
 
 }  // namespace lamina::cpu

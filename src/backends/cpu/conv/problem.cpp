@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/cpu/ops/copy_matrix.h"
 #include "core/math.h"
 
 namespace lamina::cpu {
@@ -16,13 +17,32 @@ void describe_pictures(const Task& task, const Window& window, ConvProblem& prob
   problem.window = window;
 }
 
+bool is_clamp(const Activation& activation) {
+  using Kind = Activation::Kind;
+  return activation.is_identity() || activation.kind == Kind::relu || activation.kind == Kind::clip;
+}
+
+ConvProblem::FilterReader constant_filters(const Tensor& weights, int64_t size) {
+  return [=](int64_t first, int64_t count, float* out, int64_t pitch) {
+    std::vector<float> filters(count * size);
+    if (weights.dtype() == DType::i8) {
+      std::vector<int8_t> integers(filters.size());
+      weights.read(first * size, std::span(integers));
+      std::copy(integers.begin(), integers.end(), filters.begin());
+    } else {
+      weights.read(first * size, std::span(filters));
+    }
+    matrix_copier(DType::f32)(filters.data(), {1, size}, out, {pitch, 1}, size, count);
+  };
+}
+
 }  // namespace
 
 std::optional<ConvProblem> ConvProblem::of(const Task& task) {
   const std::optional<Tensor>& weights = task.input(kWeights)->constant;
   const Operand* bias = task.input(kBias);
   const Operand* residual = task.input(kResidual);
-  if (!weights || (bias && !bias->constant) || (residual && residual->constant)) return {};
+  if (residual && residual->constant) return {};
 
   ConvProblem problem;
   const View& input = task.input(kData)->view;
@@ -32,6 +52,13 @@ std::optional<ConvProblem> ConvProblem::of(const Task& task) {
     describe_pictures(task, conv->window, problem);
     problem.groups = conv->groups;
     activations = {conv->activation};
+  } else if (const auto* integer = std::get_if<QuantizedConv>(&task.op)) {
+    if (integer->output && !is_clamp(integer->activation)) return {};
+    describe_pictures(task, integer->window, problem);
+    problem.groups = integer->groups;
+    problem.quantized = {*integer, task.input(kWeightScales)->constant.value(),
+                         residual && residual->view.dtype == DType::u8};
+    activations = {integer->activation};
   } else if (const auto* split = std::get_if<SplitConv>(&task.op)) {
     describe_pictures(task, split->window, problem);
     for (const SplitConv::Part& part : split->parts) activations.push_back(part.activation);
@@ -48,10 +75,8 @@ std::optional<ConvProblem> ConvProblem::of(const Task& task) {
   }
   if (residual) problem.residual_pitch = row_pitch(residual->view, axis);
   if (bias) problem.bias = bias->constant;
-  problem.read_filters = [tensor = *weights, size = problem.filter_size()](
-                             int64_t first, int64_t count, float* out) {
-    tensor.read(first * size, std::span(out, static_cast<size_t>(count * size)));
-  };
+  if (weights) problem.read_filters = constant_filters(*weights, problem.filter_size());
+  problem.packs_each_run = !weights || (bias && !bias->constant);
   return problem;
 }
 
@@ -69,6 +94,11 @@ int64_t ConvProblem::count_tiles(int axis, int64_t tile) const {
   const int64_t step = window.dilations[axis];
   const int64_t size = output_size[axis];
   return size / (tile * step) * step + std::min(step, size % (tile * step));
+}
+
+void clear_filters(float* out, int64_t pitch, int64_t size, int64_t count) {
+  static constexpr float kZero = 0;
+  matrix_copier(DType::f32)(&kZero, {0, 0}, out, {pitch, 1}, size, count);
 }
 
 ConvProblem merge_groups(const ConvProblem& problem, int64_t lanes) {
@@ -89,13 +119,14 @@ ConvProblem merge_groups(const ConvProblem& problem, int64_t lanes) {
 
   ConvProblem merged = problem;
   merged.groups /= factor;
-  merged.read_filters = [=, read = problem.read_filters](int64_t first, int64_t count, float* out) {
-    std::vector<float> narrow(count * size);
-    read(first, count, narrow.data());
-    std::fill_n(out, count * factor * size, 0.0F);
-    for (int64_t index = 0; index < count; ++index) {
-      const int64_t place = (first + index) / group_filters % factor;
-      std::copy_n(&narrow[index * size], size, out + (index * factor + place) * size);
+  merged.read_filters = [=, read = problem.read_filters](int64_t first, int64_t count, float* out,
+                                                         int64_t pitch) {
+    clear_filters(out, pitch, factor * size, count);
+    for (int64_t index = 0; index < count;) {
+      const int64_t filter = first + index;
+      const int64_t run = std::min(count - index, group_filters - filter % group_filters);
+      read(filter, run, out + filter / group_filters % factor * size * pitch + index, pitch);
+      index += run;
     }
   };
   return merged;

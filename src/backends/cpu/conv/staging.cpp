@@ -1,6 +1,7 @@
 #include "backends/cpu/conv/staging.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "core/math.h"
 
@@ -37,15 +38,14 @@ ConvProblem::FilterReader phased_filters(const ConvProblem& problem, const ConvP
     }
   }
   return [=, size = staged.filter_size(), channels = problem.channels, read = problem.read_filters](
-             int64_t first, int64_t count, float* out) {
-    std::vector<float> filters(count * channels * places.size());
-    read(first, count, filters.data());
-    std::fill_n(out, count * size, 0.0F);
-    const float* weight = filters.data();
-    for (int64_t filter = 0; filter < count; ++filter) {
-      for (int64_t channel = 0; channel < channels; ++channel) {
-        for (const int64_t place : places) out[filter * size + channel * taps + place] = *weight++;
-      }
+             int64_t first, int64_t count, float* out, int64_t pitch) {
+    const int64_t old_taps = std::ssize(places);
+    std::vector<float> filters(channels * old_taps * count);
+    read(first, count, filters.data(), count);
+    clear_filters(out, pitch, size, count);
+    for (int64_t tap = 0; tap < old_taps; ++tap) {
+      matrix_copier(DType::f32)(&filters[tap * count], {old_taps * count, 1},
+                                out + places[tap] * pitch, {taps * pitch, 1}, channels, count);
     }
   };
 }
@@ -84,11 +84,11 @@ Range Staging::channels_reaching(bool last_row, bool last_column) const {
 }
 
 int64_t Staging::scratch_floats(int64_t lines) const {
-  return round_up((lines + (problem_.is_planar() ? 1 : 0)) * line_floats(), kMaxLanes);
+  return ceil_div((lines + (problem_.is_planar() ? 1 : 0)) * line_bytes(), kCacheLine) * kMaxLanes;
 }
 
 // Cells that no window covers count as padding, so that whatever they hold cannot reach an output.
-Staging::Source Staging::source_of(const float* input, int64_t line, Pair phase,
+Staging::Source Staging::source_of(const std::byte* input, int64_t line, Pair phase,
                                    Range columns) const {
   const auto [height, width] = problem_.input_size;
   const auto [top, left] = problem_.window.pad_begin;
@@ -103,56 +103,58 @@ Staging::Source Staging::source_of(const float* input, int64_t line, Pair phase,
   }
   const int64_t image = line / staged_.input_size[0] * height * width;
   const int64_t pixel = y * width + real.begin * block_[1] + phase[1] - left;
-  return {input + (problem_.is_planar() ? image * problem_.channels + pixel
-                                        : (image + pixel) * problem_.input_pitch),
+  return {input + bytes(problem_.is_planar() ? image * problem_.channels + pixel
+                                             : (image + pixel) * problem_.input_pitch),
           real};
 }
 
-void Staging::stage_pixels(const float* input, int64_t line, Range columns, float* out) const {
-  static constexpr float kZero = 0;
+void Staging::stage_pixels(const std::byte* input, int64_t line, Range columns,
+                           std::byte* out) const {
   const Steps steps{staged_.input_pitch, 1};
+  const int32_t zero = problem_.zero_point();  // its first byte serves for bytes
   for (const Pair& phase : phases_) {
     const auto [data, real] = source_of(input, line, phase, columns);
     for (const Range padding : {Range{columns.begin, real.begin}, Range{real.end, columns.end}}) {
-      copy_(&kZero, {0, 0}, out + padding.begin * steps.row, steps, padding.size(),
+      copy_(&zero, {0, 0}, out + bytes(padding.begin * steps.row), steps, padding.size(),
             problem_.channels);
     }
-    copy_(data, {block_[1] * problem_.input_pitch, 1}, out + real.begin * steps.row, steps,
+    copy_(data, {block_[1] * problem_.input_pitch, 1}, out + bytes(real.begin * steps.row), steps,
           real.size(), problem_.channels);
-    out += problem_.channels;
+    out += bytes(problem_.channels);
   }
 }
 
 // Makes a padded row for each staged channel, then turns those rows into pixels.
-void Staging::stage_planes(const float* input, int64_t line, Range columns, float* planes,
-                           float* out) const {
+void Staging::stage_planes(const std::byte* input, int64_t line, Range columns, std::byte* planes,
+                           std::byte* out) const {
   const int64_t plane = problem_.input_size[0] * problem_.input_size[1];
   const int64_t count = columns.size();
-  float* row = planes;
-  std::fill_n(planes, staged_.channels * count, 0.0F);
+  std::byte* row = planes;
+  std::memset(planes, problem_.zero_point(), bytes(staged_.channels * count));
   for (const Pair& phase : phases_) {
     const auto [data, real] = source_of(input, line, phase, columns);
-    copy_(data, {plane, block_[1]}, row + real.begin - columns.begin, {count, 1}, problem_.channels,
-          real.size());
-    row += problem_.channels * count;
+    copy_(data, {plane, block_[1]}, row + bytes(real.begin - columns.begin), {count, 1},
+          problem_.channels, real.size());
+    row += bytes(problem_.channels * count);
   }
-  copy_(planes, {1, count}, out + columns.begin * staged_.input_pitch, {staged_.input_pitch, 1},
-        count, staged_.channels);
+  copy_(planes, {1, count}, out + bytes(columns.begin * staged_.input_pitch),
+        {staged_.input_pitch, 1}, count, staged_.channels);
 }
 
-const float* Staging::stage(const float* input, Range lines, Range columns, float* scratch) const {
+const std::byte* Staging::stage(const std::byte* input, Range lines, Range columns,
+                                std::byte* scratch) const {
   for (int64_t line = lines.begin; line < lines.end; ++line) {
-    float* out = scratch + (line - lines.begin) * line_floats();
+    std::byte* out = scratch + (line - lines.begin) * line_bytes();
     if (problem_.is_planar()) {
-      stage_planes(input, line, columns, scratch + lines.size() * line_floats(), out);
+      stage_planes(input, line, columns, scratch + lines.size() * line_bytes(), out);
     } else {
       stage_pixels(input, line, columns, out);
     }
   }
-  return scratch - lines.begin * line_floats();
+  return scratch - lines.begin * line_bytes();
 }
 
-void Staging::look_ahead(const float* input, Range lines, Lookahead& lookahead) const {
+void Staging::look_ahead(const std::byte* input, Range lines, Lookahead& lookahead) const {
   const auto [height, width] = problem_.input_size;
   const int64_t image = lines.begin / staged_.input_size[0];
   const auto row_of = [&, height = height](int64_t line) {
@@ -163,11 +165,11 @@ void Staging::look_ahead(const float* input, Range lines, Lookahead& lookahead) 
   const int64_t first = row_of(lines.begin) * width;
   const int64_t pixels = row_of(lines.end) * width - first;
   if (problem_.is_planar()) {
-    lookahead.add(input + image * height * width * problem_.channels + first, height * width,
-                  problem_.channels, pixels);
+    lookahead.add(input + bytes(image * height * width * problem_.channels + first), height * width,
+                  problem_.channels, pixels, bytes(1));
   } else {
-    lookahead.add(input + (image * height * width + first) * problem_.input_pitch,
-                  problem_.input_pitch, pixels, problem_.channels);
+    lookahead.add(input + bytes((image * height * width + first) * problem_.input_pitch),
+                  problem_.input_pitch, pixels, problem_.channels, bytes(1));
   }
 }
 

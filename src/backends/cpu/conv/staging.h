@@ -27,28 +27,30 @@ class Staging {
 
   // Stages some columns of some lines, which are numbered through the whole batch. Returns where
   // the staged input would begin if all of it were there.
-  const float* stage(const float* input, Range lines, Range columns, float* scratch) const;
+  const std::byte* stage(const std::byte* input, Range lines, Range columns,
+                         std::byte* scratch) const;
 
   // Adds the input of these lines.
-  void look_ahead(const float* input, Range lines, Lookahead& lookahead) const;
+  void look_ahead(const std::byte* input, Range lines, Lookahead& lookahead) const;
 
  private:
   struct Source {
-    const float* data;  // the first channel of the first real pixel
-    Range columns;      // the staged ones that are real
+    const std::byte* data;  // the first channel of the first real pixel
+    Range columns;          // the staged ones that are real
   };
 
-  int64_t line_floats() const { return staged_.input_size[1] * staged_.input_pitch; }
-  Source source_of(const float* input, int64_t line, Pair phase, Range columns) const;
-  void stage_pixels(const float* input, int64_t line, Range columns, float* out) const;
-  void stage_planes(const float* input, int64_t line, Range columns, float* planes,
-                    float* out) const;
+  int64_t bytes(int64_t elements) const { return elements * problem_.input_bytes(); }
+  int64_t line_bytes() const { return bytes(staged_.input_size[1] * staged_.input_pitch); }
+  Source source_of(const std::byte* input, int64_t line, Pair phase, Range columns) const;
+  void stage_pixels(const std::byte* input, int64_t line, Range columns, std::byte* out) const;
+  void stage_planes(const std::byte* input, int64_t line, Range columns, std::byte* planes,
+                    std::byte* out) const;
 
   ConvProblem problem_;
   ConvProblem staged_;
   Pair block_;
   std::vector<Pair> phases_;  // in the order of the staged channels
-  CopyMatrix copy_ = matrix_copier(DType::f32);
+  CopyMatrix copy_ = matrix_copier(problem_.input_type());
 };
 
 }  // namespace lamina::cpu

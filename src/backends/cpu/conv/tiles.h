@@ -2,29 +2,24 @@
 
 #include <array>
 
-#include "backends/cpu/conv/epilogue.h"
 #include "backends/cpu/conv/lookahead.h"
+#include "backends/cpu/conv/product.h"
+#include "backends/cpu/conv/target.h"
 
 namespace lamina::cpu {
-
-// How an inner product is summed.
-//
-// `mixed` uses the add pipes that some cores have beside their multiply-add pipes. Of every six
-// terms it does two plainly, and four as two pairs, by Winograd's identity
-//   a0 b0 + a1 b1 = (a0 + b1)(a1 + b0) - a0 a1 - b0 b1.
-// The last two products depend on one operand each, so their sums (the "terms") are made once for
-// each row and column. The identity is accurate only on operands of like size: see balance.h.
-enum class Product : uint8_t {
-  plain,
-  mixed,
-  mixed_from_memory,  // the same with broadcasts as memory operands, which Zen 4 needs
-};
 
 inline constexpr int64_t kMixedPeriod = 6;  // two pairs, then two single terms
 inline constexpr int kMaxTileRows = 10;
 inline constexpr int kMaxPickingRows = 8;
 inline constexpr int kMaxTileVectors = 3;
-inline constexpr int64_t kMaxSlabDepth = 768;
+inline constexpr int64_t kMaxSlabDepth = 768;  // in words
+
+// All bits are set at the first entry of each pair. The pattern repeats every three vectors.
+alignas(64) inline constexpr std::array<int32_t, 3 * kMaxLanes> kPairStarts = [] {
+  std::array<int32_t, 3 * kMaxLanes> mask{};
+  for (size_t k = 0; k < mask.size(); k += kMixedPeriod) mask[k] = mask[k + 2] = -1;
+  return mask;
+}();
 
 // A panel is up to kMaxTileVectors strips of a weight matrix, stored row by row, after one row of
 // negated column terms and one of column scales.
@@ -52,8 +47,9 @@ struct Tiles {
   const Target* targets;  // one for each strip; if null, the sums go to `products`
   int64_t pixel;
   bool cold_targets;  // that no lookahead has fetched
-  float* products;    // has the rows' pitch, and takes whole vectors without the rows' scales
-  bool adds;          // to what is in `products`
+  // Has the rows' pitch, and takes whole vectors. Only narrow products apply the rows' scales.
+  float* products;
+  bool adds;  // to what is in `products`
   Range range;
   Prefetch prefetch;
   Lookahead* lookahead;
@@ -63,8 +59,12 @@ struct Tiles {
 struct TileSet {
   int max_rows = 0;  // 0 if the instruction set has too few registers
   std::array<void (*)(Tiles&), kMaxTileRows + 1> by_rows{};
+  double rate = 1;  // entries in the time of one float32 multiply-add, without the identity's gain
 };
 
 const TileSet& tile_set(Product product, int64_t vectors, bool picking = false);
+
+// The part of tile_set that has the narrow products.
+const TileSet& narrow_tile_set(Product product, int64_t vectors);
 
 }  // namespace lamina::cpu

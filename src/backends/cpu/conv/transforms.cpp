@@ -100,14 +100,15 @@ class OutputTransform {
 template <int N>
 inline constexpr int kMostOutputs = std::max(N - 1, 1);
 
-template <int N>
+template <int N, class Element>
 HWY_FLATTEN void input_columns(const InputTile& tile, int64_t channel, int64_t count, int64_t width,
                                TileBuffer& to) {
-  const auto [data, row_step, column_step, rows, columns] = tile;
+  const auto [data, row_step, column_step, rows, columns, zero_point] = tile;
+  const Vec offset = splat(zero_point);
   const auto transform = [&, columns = columns, step = column_step,
-                          first = data + channel -
+                          first = static_cast<const Element*>(data) + channel -
                                   rows.begin * row_step](const auto& read) LAMINA_INLINE {
-    const float* top = first;
+    const Element* top = first;
     for (int64_t j = columns.begin; j < columns.end; ++j, top += step) {
       Line<N> line{};
       LAMINA_UNROLL for (int i = 0; i < N; ++i) line[i] = read(top, i);
@@ -117,11 +118,12 @@ HWY_FLATTEN void input_columns(const InputTile& tile, int64_t channel, int64_t c
   };
   const int64_t step = row_step;
   if (rows.size() == N && count >= kLanes) {
-    transform([&](const float* top, int i) LAMINA_INLINE { return load(top + i * step); });
+    transform([&](const Element* top, int i)
+                  LAMINA_INLINE { return load_real(top + i * step, kLanes, offset); });
   } else {
     const uint32_t real = (1U << rows.end) - (1U << rows.begin);
-    transform([&](const float* top, int i) LAMINA_INLINE {
-      return (real >> i & 1) != 0 ? load(top + i * step, count) : zero();
+    transform([&](const Element* top, int i) LAMINA_INLINE {
+      return (real >> i & 1) != 0 ? load_real(top + i * step, count, offset) : zero();
     });
   }
   for (const Range padding : {Range{0, columns.begin}, Range{columns.end, width}}) {
@@ -156,15 +158,15 @@ HWY_FLATTEN void output_columns(const float* from, int64_t slot, int64_t width, 
   }
 }
 
-template <int N>
+template <int N, bool Quantized>
 HWY_FLATTEN void output_rows(const TileBuffer& from, int64_t rows, int64_t columns, int64_t outputs,
                              float scale, const Target& target, int64_t pixel, Pair pixel_steps) {
   for (int64_t i = 0; i < rows; ++i, pixel += pixel_steps[0]) {
     const OutputTransform<N> line(
         outputs, [&](int j) LAMINA_INLINE { return load(&from.floats[cell(i, j)]); });
-    finish<kMostOutputs<N>>(target, columns, pixel, pixel_steps[1],
-                            [&](int j, Vec bias)
-                                LAMINA_INLINE { return hn::MulAdd(line[j], splat(scale), bias); });
+    finish_as<Quantized, kMostOutputs<N>>(
+        target, columns, pixel, pixel_steps[1],
+        [&](int j, Vec bias) LAMINA_INLINE { return hn::MulAdd(line[j], splat(scale), bias); });
   }
 }
 
@@ -183,16 +185,21 @@ void filter(const float* coefficients, int64_t taps, const float* from, int64_t 
   }
 }
 
-template <int... Index>
+template <class Element, int... Index>
 constexpr auto make_all(std::integer_sequence<int, Index...>) {
-  return std::array{Transforms{input_columns<Index + 1>, input_rows<Index + 1>,
-                               output_columns<Index + 1>, output_rows<Index + 1>,
-                               filter<Index + 1>}...};
+  return std::array{Transforms{input_columns<Index + 1, Element>, input_rows<Index + 1>,
+                               output_columns<Index + 1>,
+                               output_rows<Index + 1, sizeof(Element) == 1>, filter<Index + 1>}...};
 }
 
-const Transforms* find_transforms(int64_t points) {
-  static constexpr auto kAll = make_all(std::make_integer_sequence<int, tc::kMaxPoints>());
-  return &kAll[points - 1];
+const Transforms* find_transforms(int64_t points, bool quantized) {
+  static constexpr auto kAll = make_all<float>(std::make_integer_sequence<int, tc::kMaxPoints>());
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2  // no others have the int16 product
+  static constexpr auto kQuantized =
+      make_all<uint8_t>(std::make_integer_sequence<int, tc::kMaxPoints>());
+  if (quantized) return &kQuantized[points - 1];
+#endif
+  return quantized ? nullptr : &kAll[points - 1];
 }
 
 }  // namespace
@@ -204,8 +211,8 @@ namespace lamina::cpu {
 
 HWY_EXPORT(find_transforms);
 
-const Transforms& transforms(int64_t points) {
-  return *HWY_DYNAMIC_DISPATCH(find_transforms)(points);
+const Transforms& transforms(int64_t points, bool quantized) {
+  return *HWY_DYNAMIC_DISPATCH(find_transforms)(points, quantized);
 }
 
 }  // namespace lamina::cpu

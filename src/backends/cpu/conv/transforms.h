@@ -1,7 +1,8 @@
 #pragma once
 
-#include "backends/cpu/conv/epilogue.h"
+#include "backends/cpu/conv/target.h"
 #include "backends/cpu/conv/toom_cook.h"
+#include "graph/ops/window.h"
 
 namespace lamina::cpu {
 
@@ -12,11 +13,12 @@ struct alignas(64) TileBuffer {
 
 // The pixels of an input tile. Those outside the two ranges are padding.
 struct InputTile {
-  const float* data;  // the first real pixel
+  const void* data;  // the first real pixel
   int64_t row_step;
   int64_t column_step;
   Range rows;
   Range columns;
+  float zero_point = 0;  // of bytes
 };
 
 // The transforms along one axis with a given number of points. A tile takes one pass down its
@@ -38,6 +40,7 @@ struct Transforms {
                  float* to);
 };
 
-const Transforms& transforms(int64_t points);
+// Those of a quantised convolution read bytes, and requantise.
+const Transforms& transforms(int64_t points, bool quantized = false);
 
 }  // namespace lamina::cpu

@@ -29,7 +29,7 @@ struct TiledAxis {
         taps(problem.window.kernel[axis]),
         points(tile + taps - 1),
         step(problem.window.dilations[axis]),
-        transform(transforms(points)) {
+        transform(transforms(points, problem.quantized.has_value())) {
     const int64_t size = problem.output_size[axis];
     for (int64_t base = 0; base < size; base += tile * step) {
       for (int64_t first = base; first < std::min(size, base + step); ++first) {
@@ -137,17 +137,22 @@ class WinogradConv final : public GemmConv {
     const auto [height, width] = problem_.input_size;
     const int64_t pitch = problem_.input_pitch;
     const int64_t channels = problem_.channels;
-    const float* gains = weights_.is_mixed() ? weights_.gains(0) : nullptr;
+    const float* gains = weights_.has_gains() ? weights_.gains(0) : nullptr;
     TileBuffer buffer;
     for (int64_t row = 0; row < job.rows.size(); ++row) {
       const auto [image, y, x] = place(job.rows.begin + row);
-      const InputTile tile{job.input + ((image * height + y.input) * width + x.input) * pitch,
-                           y_.step * width * pitch, x_.step * pitch, y.real, x.real};
+      const int64_t first = ((image * height + y.input) * width + x.input) * pitch;
+      const InputTile tile{job.input + first * problem_.input_bytes(),
+                           y_.step * width * pitch,
+                           x_.step * pitch,
+                           y.real,
+                           x.real,
+                           static_cast<float>(problem_.zero_point())};
       RowScale scale{1, 1, false};
-      if (gains != nullptr) {
-        scale = balance_.measure_patch(
-            {tile.data, y.real.size(), tile.row_step, x.real.size(), tile.column_step}, channels,
-            gains);
+      if (weights_.is_mixed()) {
+        scale = balance_.measure_patch({static_cast<const float*>(tile.data), y.real.size(),
+                                        tile.row_step, x.real.size(), tile.column_step},
+                                       channels, gains);
       }
       gemm.facts().scales[row] = scale.backward;
       gemm.facts().spiky[row] = scale.spiky;
@@ -166,14 +171,17 @@ class WinogradConv final : public GemmConv {
     float* first_strip = products - weights_.strips_of(job.panels).begin * weights_.lanes();
     for (Range run{0, job.panels.begin}; run.end < job.panels.end;) {
       run = weights_.group_run(run.end, job.panels.end);
-      const float* rows = products + slot_ + slab.depth.begin +
-                          weights_.panels()[run.begin].group * group_channels_;
+      float* rows = products + slot_ + slab.depth.begin +
+                    weights_.panels()[run.begin].group * group_channels_;
       const float* after = run.end < job.panels.end ? weights_.data(slab, run.end)
                            : &slab != &weights_.slabs().back()
                                ? weights_.data((&slab)[1], job.panels.begin)
                                : job.weights_after;
       if (weights_.is_mixed()) {
         balance_.row_terms(rows, pitch_, job.rows.size(), slab.depth.size(), gemm.facts());
+      } else if (narrow_rows_ != nullptr) {
+        narrow_rows_(rows, pitch_, rows, pitch_, job.rows.size(), slab.depth.size(), nullptr,
+                     gemm.facts(), 0);
       }
       gemm.multiply({rows, pitch_, slab, run, after}, first_strip);
     }
@@ -188,11 +196,12 @@ class WinogradConv final : public GemmConv {
       const auto [image, y, x] = place(job.rows.begin + row);
       const int64_t pixel = (image * height + y.output) * width + x.output;
       const float* products = job.scratch + row * pitch_;
+      const float scale = weights_.is_mixed() ? gemm.facts().scales[row] : 1;
       for (int64_t strip = strips.begin; strip < strips.end;
            ++strip, products += weights_.lanes()) {
         gemm.lookahead().fetch(kFetchSteps);
         y_.transform.output_columns(products, slot_, x_.points, y_.outputs, buffer);
-        x_.transform.output_rows(buffer, y.outputs, x.outputs, x_.outputs, gemm.facts().scales[row],
+        x_.transform.output_rows(buffer, y.outputs, x.outputs, x_.outputs, scale,
                                  epilogue_.target(buffers, strip), pixel, steps);
       }
       for (int64_t i = 0; i < y.outputs && !epilogue_.only_clamps(); ++i) {
