@@ -59,11 +59,18 @@ def seeded(name: str, size: int) -> nn.Module:
     return network.eval()
 
 
-def export(name: str, batch: int, size: int, path: Path) -> None:
+def export(name: str, batch: int, size: int, path: Path, fold: bool = True) -> None:
+    """Without `fold`, batch norms stay layers of their own, as training needs them."""
     example = (torch.zeros(batch, 3, size, size),)
     network = seeded(name, size)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         torch.onnx.export(
-            network, example, path, input_names=["input"], opset_version=17, dynamo=False
+            network,
+            example,
+            path,
+            input_names=["input"],
+            do_constant_folding=fold,
+            opset_version=17,
+            dynamo=False,
         )

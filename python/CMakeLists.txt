@@ -11,11 +11,13 @@ if(SKBUILD)
   install(TARGETS _lamina LIBRARY DESTINATION lamina)
   # The program itself is the command, so no interpreter starts before it or holds back Ctrl-C.
   install(TARGETS lamina RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR})
-  if(TARGET lamina_cuda)
-    # The module and the command each look for it relative to themselves.
-    install(TARGETS lamina_cuda LIBRARY DESTINATION lamina)
-    install(TARGETS lamina_cuda LIBRARY DESTINATION ${SKBUILD_DATA_DIR}/lib)
-  endif()
+  foreach(device cuda opencl)
+    if(TARGET lamina_${device})
+      # The module and the command each look for it relative to themselves.
+      install(TARGETS lamina_${device} LIBRARY DESTINATION lamina)
+      install(TARGETS lamina_${device} LIBRARY DESTINATION ${SKBUILD_DATA_DIR}/lib)
+    endif()
+  endforeach()
 else()
   # Leaves an importable package in the build folder.
   set_target_properties(_lamina PROPERTIES LIBRARY_OUTPUT_DIRECTORY lamina)

@@ -63,12 +63,22 @@ def time_lamina(cases: list[Case], folder: Path) -> dict[Case, Any]:
     return profiles
 
 
-def time_torch(cases: list[Case]) -> dict[Case, Any]:
+def time_lamina_backward(cases: list[Case], folder: Path) -> dict[Case, Any]:
+    for name in {case.network for case in cases}:
+        networks.export(name, 1, size_of(name), folder / f"{name}.onnx", fold=False)
+    profiles = {}
+    for case in cases:
+        profiles[case] = lamina("profile", case, folder, "--backward", "--runs", "5")
+        print(*case, profiles[case]["total"]["device_ms"], file=sys.stderr)
+    return profiles
+
+
+def time_torch(cases: list[Case], direction: str) -> dict[Case, Any]:
     """The workers load and compile side by side, but tune and are timed one at a time."""
 
     def start(case: Case) -> subprocess.Popen[str]:
         arguments = [case.network, str(size_of(case.network)), str(case.batch), case.precision]
-        command = [sys.executable, str(HERE / "torch_worker.py"), *arguments]
+        command = [sys.executable, str(HERE / "torch_worker.py"), *arguments, direction]
         return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
     def ask(worker: subprocess.Popen[str]) -> None:
@@ -89,10 +99,13 @@ def time_torch(cases: list[Case]) -> dict[Case, Any]:
             ask(workers[case])
             answer(case, "tuned")
             ask(workers[case])
-        for case in cases:
-            answer(case, "compiled")
         times = {}
-        for case in cases:
+        if direction == "forward":  # its copies are timed on the host, which must be quiet
+            for case in cases:
+                answer(case, "compiled")
+        for case in sorted(cases, key=lambda case: case.network in SLOW_TO_COMPILE):
+            if direction == "backward":
+                answer(case, "compiled")
             ask(workers[case])
             times[case] = answer(case, "timed")
         return times
@@ -102,13 +115,26 @@ def time_torch(cases: list[Case]) -> dict[Case, Any]:
             worker.wait()
 
 
-def table_row(case: Case, ours: Any, theirs: Any) -> str:
-    cells = [str(part) for part in case]
-    for figure in ("device_ms", "unprofiled_ms"):
-        mine = ours["total"][figure] if ours else np.nan
-        best = min(mode[figure] for mode in theirs.values()) if theirs else np.nan
-        cells += [f"{mine:.3f}", f"{best:.3f}", f"{best / mine:.2f}x"]
-    return f"| {' | '.join(cells)} | {ours['error'] if ours else np.nan:.0e} |"
+def print_table(
+    cases: list[Case], ours: dict[Case, Any], theirs: dict[Case, Any], backward: bool
+) -> None:
+    """PyTorch keeps its parameters on the GPU, so a backward pass has no copies to compare."""
+    figures = {"device_ms": ""} if backward else {"device_ms": "", "unprofiled_ms": " with copies"}
+    columns = ["Network", "Batch", "Precision"]
+    for suffix in figures.values():
+        columns += [f"Lamina{suffix}", f"PyTorch{suffix}", "Ratio"]
+    columns.append("Lamina with copies" if backward else "Error")
+    print(f"| {' | '.join(columns)} |\n|---|{'--:|' * (len(columns) - 1)}")
+    for case in cases:
+        profile = ours.get(case, {"total": {}})
+        cells = [str(part) for part in case]
+        for figure in figures:
+            mine = profile["total"].get(figure, np.nan)
+            best = min((mode[figure] for mode in theirs.get(case, {}).values()), default=np.nan)
+            cells += [f"{mine:.3f}", f"{best:.3f}", f"{best / mine:.2f}x"]
+        with_copies = profile["total"].get("unprofiled_ms", np.nan)
+        cells.append(f"{with_copies:.3f}" if backward else f"{profile.get('error', np.nan):.0e}")
+        print(f"| {' | '.join(cells)} |")
 
 
 def main() -> int:
@@ -117,6 +143,7 @@ def main() -> int:
     parser.add_argument("--batch", default="1,128")
     parser.add_argument("--precision", default="f32,f16")
     parser.add_argument("--engines", default="lamina,torch")
+    parser.add_argument("--backward", action="store_true", help="time forward plus backward")
     parser.add_argument("--save", type=Path, help="a JSON file for every profile and time")
     options = parser.parse_args()
     cases = [
@@ -126,18 +153,17 @@ def main() -> int:
         for network in options.networks.split(",")
     ]
     with tempfile.TemporaryDirectory() as folder:
-        ours = time_lamina(cases, Path(folder)) if "lamina" in options.engines else {}
-    theirs = time_torch(cases) if "torch" in options.engines else {}
+        time_ours = time_lamina_backward if options.backward else time_lamina
+        ours = time_ours(cases, Path(folder)) if "lamina" in options.engines else {}
+    direction = "backward" if options.backward else "forward"
+    theirs = time_torch(cases, direction) if "torch" in options.engines else {}
     if options.save:
         records = [[*case, ours.get(case), theirs.get(case)] for case in cases]
         options.save.write_text(json.dumps(records))
 
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}, milliseconds\n")
-    columns = "Lamina | PyTorch | Ratio | Lamina with copies | PyTorch with copies | Ratio"
-    print(f"| Network | Batch | Precision | {columns} | Error |\n|---|{'--:|' * 9}")
-    for case in cases:
-        print(table_row(case, ours.get(case), theirs.get(case)))
-    return 0 if all(ours[case]["error"] < TOLERANCES[case.precision] for case in ours) else 1
+    print_table(cases, ours, theirs, options.backward)
+    return int(any(not ours[case].get("error", 0) < TOLERANCES[case.precision] for case in ours))
 
 
 if __name__ == "__main__":

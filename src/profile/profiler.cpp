@@ -62,6 +62,15 @@ std::optional<double> median_replay_ms(const Plan& plan) {
   return times[times.size() / 2];
 }
 
+void add_device_kernels(Rows& rows, const std::vector<std::vector<DeviceKernel>>& by_step) {
+  for (size_t row = 0; row < rows.records.size() && !by_step.empty(); ++row) {
+    std::vector<DeviceKernel>& kernels = rows.records[row].device_kernels;
+    for (const size_t step : rows.steps[row]) {
+      kernels.insert(kernels.end(), by_step[step].begin(), by_step[step].end());
+    }
+  }
+}
+
 SettingsRecord describe_settings(const Session& session, const Plan& plan) {
   const DeviceInfo device = session.backend().device();
   SettingsRecord settings{.device = device.name,
@@ -128,6 +137,7 @@ Profile profile(const Session& session, const TensorMap& inputs, const ProfileOp
   const Measurement measured = measure(announced_run, rows.steps, options.runs);
   result.total = measured.total;
   result.total.device_ms = median_replay_ms(plan);
+  add_device_kernels(rows, plan.trace());  // last, since tracing may slow later launches
   result.total.planned_bytes = plan.arena_bytes();
 
   result.layers = std::move(rows.records);

@@ -23,8 +23,12 @@ class GpuBackend final : public Backend {
 
   Ceilings measure_ceilings() override {
     const size_t cache = device_->cache_bytes();
-    return {product_gflops(),
-            {{"L2", cache, copy_speed(cache / 2)}, {"memory", SIZE_MAX, copy_speed(cache * 16)}}};
+    constexpr size_t kBeyondAnyCache = size_t{256} << 20;
+    constexpr double kQuickGflops = 4000;  // a slower device would take seconds over the larger
+    const double gflops = product_gflops(1024);
+    return {gflops > kQuickGflops ? product_gflops(4096) : gflops,
+            {{"L2", cache, copy_speed(cache / 2)},
+             {"memory", SIZE_MAX, copy_speed(std::max(cache * 8, kBeyondAnyCache))}}};
   }
 
   std::unique_ptr<Kernel> prepare(const Task& task) override {
@@ -47,12 +51,12 @@ class GpuBackend final : public Backend {
 
  private:
   // Of the best kernel for a large matrix product in this precision.
-  double product_gflops() {
-    constexpr int64_t kSide = 4096;
-    const View matrix = channels_last_view({storage_, {kSide, kSide, 1, 1}}, kSide);
-    const View bias = dense_view({storage_, {kSide}});
+  double product_gflops(int64_t side) {
+    const View matrix = channels_last_view({storage_, {side, side, 1, 1}}, side);
+    const View bias = dense_view({storage_, {side}});
     const Task task{Conv{}, {Operand{matrix}, Operand{matrix}, Operand{bias}}, {matrix}};
-    return 2.0 * kSide * kSide * kSide / tuner_.time_ms(task, tuner_.best({task, true})) / 1e6;
+    return static_cast<double>(2 * side * side * side) /
+           tuner_.time_ms(task, tuner_.best({task, true})) / 1e6;
   }
 
   // In gigabytes a second, of a copy that reads and writes `bytes` in all.

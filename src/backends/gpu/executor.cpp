@@ -1,13 +1,13 @@
 #include "backends/gpu/executor.h"
 
 #include <chrono>
-#include <cstring>
 #include <numeric>
 #include <utility>
 
 #include "backends/gpu/dependencies.h"
 #include "backends/gpu/kernel.h"
-#include "backends/gpu/parallel.h"
+#include "backends/gpu/ports.h"
+#include "backends/gpu/stretches.h"
 #include "core/error.h"
 #include "core/math.h"
 
@@ -15,9 +15,10 @@ namespace lamina::gpu {
 namespace {
 
 using Clock = std::chrono::steady_clock;
-using Program = std::vector<std::function<void()>>;
+using Program = std::vector<std::function<void()>>;  // a function for each stretch
 
 constexpr size_t kMaxPrivateScratch = size_t{4} << 20;
+constexpr size_t kStretchBytes = size_t{32} << 20;
 
 // The marks of a profiled run. Two with nothing between them show what a mark itself takes.
 enum Mark : uint8_t { kStart, kUploaded, kIdle, kFirstStep };
@@ -28,56 +29,47 @@ double ms_since(Clock::time_point start) {
   return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
 }
 
-// Calls `body` with the start and size of each piece of a transfer.
-template <class Body>
-void in_pieces(size_t bytes, const Body& body) {
-  constexpr size_t kPiece = size_t{2} << 20;
-  constexpr size_t kMostThreads = 8;
-  const size_t pieces = ceil_div(bytes, kPiece);
-  in_parallel(pieces, std::min(kMostThreads, pieces / 2), [&](size_t piece) {
-    body(piece * kPiece, std::min(kPiece, bytes - piece * kPiece));
-  });
-}
-
-// The device's memory holds the inputs, the outputs, the arena and the scratch, in that order.
-// Pinned memory mirrors the first two.
+// Beside the ports, the device's memory holds the arena, and then the steps' scratch.
 class GpuExecutor final : public Executor {
  public:
-  GpuExecutor(Device& device, const Schedule& schedule) : schedule_(schedule) {
-    for (const TensorType& type : schedule.inputs) inputs_.push_back(reserve(type.byte_size()));
-    for (const TensorType& type : schedule.outputs) outputs_.push_back(reserve(type.byte_size()));
-    arena_ = reserve(schedule.arena_bytes);
+  GpuExecutor(Device& device, const Schedule& schedule)
+      : schedule_(schedule),
+        bytes_(round_up(schedule.arena_bytes, kArenaAlignment)),
+        ports_(device, schedule),
+        queue_(device.make_queue()),
+        uploads_(device.make_queue()),
+        downloads_(device.make_queue()) {
     reserve_scratch();
     memory_ = device.allocate(bytes_);
-    pinned_ = device.allocate_pinned(arena_);
-    queue_ = device.make_queue();
+    std::vector<bool> on_host;
+    on_host.reserve(schedule.steps.size());
+    for (const Step& step : schedule.steps) on_host.push_back(kernel_of(step).runs_on_host());
+    stretches_ = cut_into_stretches(schedule, on_host, kStretchBytes);
     overlapped_ = record(false);
   }
 
   void run(std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs,
            std::span<double> step_ms) override {
-    const bool timed = !step_ms.empty();
-    if (timed && timed_.empty()) timed_ = record(true);
-    const Clock::time_point start = Clock::now();
-    const size_t steps = schedule_.steps.size();
-    if (timed) queue_->mark(kStart);
-    upload(inputs);
-    if (timed) queue_->mark(kUploaded);
-    for (const auto& part : timed ? timed_ : overlapped_) part();
-    if (timed) queue_->mark(kFirstStep + steps + 1);
-    for (size_t port = 0; port < outputs.size(); ++port) {
-      queue_->download(pinned(outputs_[port]), at(outputs_[port]),
-                       schedule_.outputs[port].byte_size());
+    step_ms.empty() ? run_observed(inputs, outputs, {}) : run_timed(inputs, outputs, step_ms);
+  }
+
+  // The first copy and the last have nothing to overlap, and are quickest on the steps' own queue.
+  void run_observed(std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs,
+                    const std::function<void(size_t step)>& ended) override {
+    const size_t last = stretches_.size() - 1;
+    for (size_t index = 0; index <= last; ++index) {
+      ports_.upload(index == 0 ? *queue_ : *uploads_, stretches_[index].inputs, inputs);
+      if (index > 0) hand_over(*uploads_, *queue_);
+      overlapped_[index]();
+      if (index < last) hand_over(*queue_, *downloads_);
+      ports_.download(index < last ? *downloads_ : *queue_, stretches_[index].outputs);
+      if (index < last) downloads_->mark(index);
     }
-    if (timed) queue_->mark(kFirstStep + steps + 2);
-    queue_->finish();
-    const Clock::time_point finished = Clock::now();
-    for (size_t port = 0; port < outputs.size(); ++port) {
-      in_pieces(schedule_.outputs[port].byte_size(), [&](size_t first, size_t bytes) {
-        std::memcpy(outputs[port] + first, pinned(outputs_[port] + first), bytes);
-      });
+    for (size_t index = 0; index <= last; ++index) {
+      index < last ? downloads_->finish_up_to(index) : queue_->finish();
+      ports_.deliver(stretches_[index].outputs, outputs);
+      if (ended && index < last) ended(stretches_[index].end - 1);
     }
-    if (timed) read_marks(step_ms, start, ms_since(finished));
   }
 
   std::optional<double> replay_ms() override {
@@ -92,7 +84,38 @@ class GpuExecutor final : public Executor {
     return queue_->elapsed_ms(kStart, kUploaded) / kReplays;
   }
 
+  std::vector<std::vector<DeviceKernel>> trace() override {
+    std::vector<Node> nodes;
+    nodes.reserve(schedule_.steps.size());
+    for (size_t index = 0; index < schedule_.steps.size(); ++index) nodes.push_back(whole(index));
+    return queue_->trace(nodes);
+  }
+
  private:
+  static void hand_over(Queue& from, Queue& to) {
+    from.mark(kStart);
+    to.start_after(from, kStart);
+  }
+
+  // Nothing overlaps here, since two things that do have no times of their own.
+  void run_timed(std::span<const std::byte* const> inputs, std::span<std::byte* const> outputs,
+                 std::span<double> step_ms) {
+    if (timed_.empty()) timed_ = record(true);
+    const Clock::time_point start = Clock::now();
+    const size_t computed = kFirstStep + schedule_.steps.size() + 1;
+    queue_->mark(kStart);
+    for (const Stretch& stretch : stretches_) ports_.upload(*queue_, stretch.inputs, inputs);
+    queue_->mark(kUploaded);
+    for (const auto& part : timed_) part();
+    queue_->mark(computed);
+    for (const Stretch& stretch : stretches_) ports_.download(*queue_, stretch.outputs);
+    queue_->mark(computed + 1);
+    queue_->finish();
+    const Clock::time_point finished = Clock::now();
+    for (const Stretch& stretch : stretches_) ports_.deliver(stretch.outputs, outputs);
+    read_marks(step_ms, start, ms_since(finished));
+  }
+
   size_t reserve(size_t bytes) {
     return std::exchange(bytes_, bytes_ + round_up(bytes, kArenaAlignment));
   }
@@ -101,93 +124,122 @@ class GpuExecutor final : public Executor {
   void reserve_scratch() {
     size_t largest = 0;
     for (const Step& step : schedule_.steps) {
-      largest = std::max(largest, step.kernel->info().scratch_bytes);
+      largest = std::max(largest, kernel_of(step).scratch_bytes());
     }
     const size_t shared = reserve(largest > kMaxPrivateScratch ? largest : 0);
     for (const Step& step : schedule_.steps) {
-      const size_t bytes = step.kernel->info().scratch_bytes;
+      const size_t bytes = kernel_of(step).scratch_bytes();
       scratch_.push_back(bytes > kMaxPrivateScratch ? shared : reserve(bytes));
+      prepared_.push_back(reserve(kernel_of(step).prepared_bytes()));
     }
   }
 
   Address at(size_t offset) const { return {memory_.get(), offset}; }
-  std::byte* pinned(size_t offset) const { return static_cast<std::byte*>(pinned_.get()) + offset; }
 
   Address at(const Location& location) const {
     switch (location.space) {
-      case Location::Space::arena: return at(arena_ + location.offset);
-      case Location::Space::input: return at(inputs_[location.port] + location.offset);
-      case Location::Space::output: return at(outputs_[location.port] + location.offset);
+      case Location::Space::arena: return at(location.offset);
+      case Location::Space::input: return ports_.input(location.port) + location.offset;
+      case Location::Space::output: return ports_.output(location.port) + location.offset;
       case Location::Space::none: break;
     }
     return {};
   }
 
-  // One piece travels to the device while the next is copied to pinned memory.
-  void upload(std::span<const std::byte* const> inputs) {
-    for (size_t port = 0; port < inputs.size(); ++port) {
-      in_pieces(schedule_.inputs[port].byte_size(), [&](size_t first, size_t bytes) {
-        const size_t offset = inputs_[port] + first;
-        std::memcpy(pinned(offset), inputs[port] + first, bytes);
-        queue_->upload(at(offset), pinned(offset), bytes);
-      });
-    }
-  }
-
-  std::vector<Region> regions(size_t index) const {
+  Addresses operands(size_t index) const {
     const Step& step = schedule_.steps[index];
-    const Task& task = kernel_of(step).task();
-    std::vector<Region> all;
-    for (size_t input = 0; input < step.inputs.size(); ++input) {
-      if (step.inputs[input].space == Location::Space::none) continue;
-      all.push_back(region_of(task.input(input)->view, at(step.inputs[input]).offset, false));
-    }
-    for (size_t output = 0; output < step.outputs.size(); ++output) {
-      all.push_back(region_of(task.outputs[output], at(step.outputs[output]).offset, true));
-    }
-    if (const auto bytes = static_cast<int64_t>(step.kernel->info().scratch_bytes); bytes > 0) {
-      all.push_back(region_of(dense_view({DType::u8, {bytes}}), scratch_[index], true));
-    }
+    Addresses all{.scratch = at(scratch_[index]), .prepared = at(prepared_[index])};
+    for (const Location& input : step.inputs) all.inputs.push_back(at(input));
+    for (const Location& output : step.outputs) all.outputs.push_back(at(output));
     return all;
   }
 
-  Node node(size_t index, bool timed) const {
+  // What a step's preparation touches, or else the rest of it. The ports count as after the
+  // scratch.
+  std::vector<Region> regions(size_t index, bool preparation) const {
+    const GpuKernel& kernel = kernel_of(schedule_.steps[index]);
+    const Addresses where = operands(index);
+    std::vector<Region> all;
+    const auto add = [&](const View& view, Address address, bool written) {
+      if (address.memory == nullptr || view.size() == 0) return;
+      const size_t base = address.memory == memory_.get() ? 0 : bytes_;
+      all.push_back(region_of(view, base + address.offset, written));
+    };
+    const auto bytes = [](size_t count) {
+      return dense_view({DType::u8, {static_cast<int64_t>(count)}});
+    };
+    add(bytes(kernel.prepared_bytes()), where.prepared, preparation);
+    for (size_t input = 0; input < where.inputs.size(); ++input) {
+      const Operand* operand = kernel.task().input(input);
+      if (operand == nullptr || (preparation && input != kWeights && input != kBias)) continue;
+      add(operand->view, where.inputs[input], false);
+    }
+    if (preparation) return all;
+    for (size_t output = 0; output < where.outputs.size(); ++output) {
+      add(kernel.task().outputs[output], where.outputs[output], true);
+    }
+    add(bytes(kernel.scratch_bytes()), where.scratch, true);
+    return all;
+  }
+
+  // `work` is GpuKernel::prepare or GpuKernel::enqueue.
+  template <class Work>
+  Node node(size_t index, Work work) const {
     const Step& step = schedule_.steps[index];
-    Addresses operands{.scratch = at(scratch_[index])};
-    for (const Location& input : step.inputs) operands.inputs.push_back(at(input));
-    for (const Location& output : step.outputs) operands.outputs.push_back(at(output));
-    return {step.name, [this, &step, operands, index, timed] {
-              if (timed && index == 0) {
-                for (const Mark mark : {kIdle, kFirstStep}) queue_->mark(mark);
-              }
-              with_context(fmt::format("layer '{}'", step.name),
-                           [&] { kernel_of(step).enqueue(*queue_, operands); });
-              if (timed) queue_->mark(kFirstStep + index + 1);
+    return {step.name, [this, &step, work, where = operands(index),
+                        context = fmt::format("layer '{}'", step.name)] {
+              with_context(context, [&] { (kernel_of(step).*work)(*queue_, where); });
             }};
   }
 
-  // Timed steps run one at a time, since two that overlap have no times of their own.
-  std::function<void()> record_stretch(size_t begin, size_t end, bool timed) const {
+  Node whole(size_t index) const {
+    const Node prepare = node(index, &GpuKernel::prepare);
+    const Node enqueue = node(index, &GpuKernel::enqueue);
+    return {enqueue.name, [=] {
+              prepare.enqueue();
+              enqueue.enqueue();
+            }};
+  }
+
+  std::vector<Node> timed_nodes(const Stretch& stretch) const {
+    std::vector<Node> nodes;
+    for (size_t index = stretch.begin; index < stretch.end; ++index) {
+      const Node step = whole(index);
+      nodes.push_back({step.name, [this, step, index] {
+                         if (index == 0) {
+                           for (const Mark mark : {kIdle, kFirstStep}) queue_->mark(mark);
+                         }
+                         step.enqueue();
+                         queue_->mark(kFirstStep + index + 1);
+                       }});
+      if (index > stretch.begin) nodes.back().after = {nodes.size() - 2};
+    }
+    return nodes;
+  }
+
+  std::vector<Node> overlapping_nodes(const Stretch& stretch) const {
     std::vector<Node> nodes;
     std::vector<std::vector<Region>> touched;
-    for (size_t index = begin; index < end; ++index) {
-      nodes.push_back(node(index, timed));
-      touched.push_back(timed ? std::vector<Region>{{.end = 1, .written = true}} : regions(index));
+    for (size_t index = stretch.begin; index < stretch.end; ++index) {
+      if (kernel_of(schedule_.steps[index]).prepared_bytes() > 0) {
+        nodes.push_back(node(index, &GpuKernel::prepare));
+        touched.push_back(regions(index, true));
+      }
+      nodes.push_back(node(index, &GpuKernel::enqueue));
+      touched.push_back(regions(index, false));
     }
     const std::vector<std::vector<size_t>> after = find_dependencies(touched);
     for (size_t index = 0; index < nodes.size(); ++index) nodes[index].after = after[index];
-    return queue_->record(nodes);
+    return nodes;
   }
 
   Program record(bool timed) const {
     Program program;
-    size_t begin = 0;
-    for (size_t index = 0; index <= schedule_.steps.size(); ++index) {
-      const bool at_end = index == schedule_.steps.size();
-      if (!at_end && !kernel_of(schedule_.steps[index]).runs_on_host()) continue;
-      if (begin < index) program.push_back(record_stretch(begin, index, timed));
-      if (!at_end) program.push_back(node(index, timed).enqueue);
-      begin = index + 1;
+    for (const Stretch& stretch : stretches_) {
+      const std::vector<Node> nodes = timed ? timed_nodes(stretch) : overlapping_nodes(stretch);
+      const bool on_host =
+          !nodes.empty() && kernel_of(schedule_.steps[stretch.begin]).runs_on_host();
+      program.push_back(on_host ? nodes.front().enqueue : queue_->record(nodes));
     }
     return program;
   }
@@ -206,14 +258,15 @@ class GpuExecutor final : public Executor {
   }
 
   const Schedule& schedule_;
-  size_t bytes_ = 0;
-  std::vector<size_t> inputs_;  // these four are offsets
-  std::vector<size_t> outputs_;
-  size_t arena_ = 0;
-  std::vector<size_t> scratch_;
+  size_t bytes_;
+  std::vector<size_t> scratch_;  // these two are offsets, by step
+  std::vector<size_t> prepared_;
   Memory memory_;
-  Memory pinned_;
+  Ports ports_;
   std::unique_ptr<Queue> queue_;
+  std::unique_ptr<Queue> uploads_;
+  std::unique_ptr<Queue> downloads_;
+  std::vector<Stretch> stretches_;
   Program overlapped_;
   Program timed_;
 };

@@ -16,6 +16,7 @@ struct Addresses {
   std::vector<Address> inputs;
   std::vector<Address> outputs;
   Address scratch;
+  Address prepared;
 };
 
 // A task on the GPU. How it runs depends on its operands' alignment, so all is settled by `load`.
@@ -24,28 +25,50 @@ class GpuKernel final : public Kernel {
  public:
   GpuKernel(Task task, DType storage);
 
-  KernelInfo info() const override { return info_; }
+  KernelInfo info() const override;
   const Task& task() const { return task_; }
 
   // Whether the task has no GPU kernel. `enqueue` then waits for the queue, and cannot be recorded.
   bool runs_on_host() const { return on_host_; }
 
   void load(const Workshop& workshop, const Step& step);
+
+  // Weights and a bias that come at run time are first written in the kernel's own form, to
+  // `prepared`. That need not wait for the data.
+  size_t prepared_bytes() const { return preparation_.bytes; }
+  void prepare(Queue& queue, const Addresses& operands) const;
+
+  size_t scratch_bytes() const { return staging_.bytes + routine_.scratch_bytes; }
   void enqueue(Queue& queue, const Addresses& operands) const;
 
  private:
-  void load_plain(const Workshop& workshop, const Task& task, bool aligned);
-  void load_convolution(const Workshop& workshop, Convolution convolution, bool data_aligned);
+  // Conversions of inputs, whose results lie one after another.
+  struct Stages {
+    struct Stage {
+      size_t input;
+      Launch launch;
+      size_t offset;
+    };
+    std::vector<Stage> list;
+    size_t bytes = 0;
+
+    void add(size_t input, const Conversion& conversion);
+    void run(Queue& queue, std::vector<Address>& inputs, Address start) const;
+  };
+
+  void load_convolution(const Workshop& workshop, Convolution convolution, const Step& step);
+  void load_weight_gradient(const Workshop& workshop, Convolution convolution, const Step& step);
+  void stage_data(const Workshop& workshop, Convolution& convolution, const Step& step);
   void keep(Device& device, size_t index, const Tensor& tensor);
-  void convert(Device& device, size_t index, const Source& conversion, const View& result);
+  void convert(Device& device, size_t index, const Conversion& conversion);
 
   Task task_;
   bool on_host_;
-  KernelInfo info_;
-  std::vector<Memory> constants_;  // by input
-  Launch stage_;                   // if any, copies the data to the start of the scratch
-  size_t staged_bytes_ = 0;
-  Launch launch_;
+  std::vector<Memory> constants_;        // by input
+  std::vector<size_t> constants_bytes_;  // likewise
+  Stages preparation_;
+  Stages staging_;  // of the data, at the start of the scratch
+  Routine routine_;
 };
 
 }  // namespace lamina::gpu

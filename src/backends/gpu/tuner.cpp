@@ -15,8 +15,9 @@ namespace {
 
 std::string describe(const Convolution& convolution) {
   const Window window = convolution.window();
-  std::string text = fmt::format("groups {} aligned {} in place {} window", convolution.groups(),
-                                 convolution.aligned, convolution.in_place);
+  std::string text = fmt::format("{} groups {} aligned {} in place {} fixed {} window",
+                                 op_name(convolution.task.op), convolution.groups(),
+                                 convolution.aligned, convolution.in_place, convolution.fixed);
   for (const Pair& pair : {window.strides, window.dilations, window.pad_begin, window.pad_end}) {
     text += fmt::format(" {},{}", pair[0], pair[1]);
   }
@@ -61,7 +62,7 @@ class Trial {
   std::vector<double> result(const Routine& routine) {
     constexpr int64_t kCompared = 1 << 16;
     if (in_place_) fill(views_.size() - 1);
-    routine.launch(*queue_, arguments_);
+    packing_each_time(routine).launch(*queue_, arguments_);
     const View& view = views_.back();
     Tensor start = Tensor::uninitialized({view.dtype, {std::min(reach(view).end, kCompared)}});
     queue_->download(start.mutable_data(), arguments_[views_.size() - 1], start.byte_size());
@@ -74,8 +75,14 @@ class Trial {
   }
 
   // Launches are chained as in a network, so that the time includes that between two kernels.
-  double time_ms(const Routine& routine) {
+  // Fixed weights are not packed again, after `result` has left them in scratch.
+  double time_ms(const Routine& given, bool fixed) {
     constexpr double kLongMs = 0.1;
+    Routine routine = given;
+    for (Conversion& conversion : routine.packing) {
+      if (fixed) conversion.launch = [](Queue&, std::span<const Address>) {};
+    }
+    routine = packing_each_time(routine);
     const double rough_ms = time_chain_ms(routine, 2);
     return rough_ms > kLongMs ? rough_ms : time_chain_ms(routine, 16);
   }
@@ -125,8 +132,7 @@ class Trial {
 
 // A library's engine that ignores a pitch, cannot work in place or drops a NaN is not used.
 bool agree(const std::vector<double>& actual, const std::vector<double>& expected,
-           Precision precision) {
-  const double tolerance = precision == Precision::f32 ? 2e-5 : 1e-2;
+           double tolerance) {
   double error = 0;
   double norm = 0;
   for (size_t index = 0; index < actual.size(); ++index) {
@@ -138,7 +144,25 @@ bool agree(const std::vector<double>& actual, const std::vector<double>& expecte
   return error <= tolerance * tolerance * norm;
 }
 
+double tolerance_of(const Convolution& convolution, Precision precision) {
+  if (precision != Precision::f32) return 1e-2;
+  return convolution.is_weight_gradient() ? 1e-4 : 2e-5;  // whose sums have a million terms
+}
+
+std::optional<Routine> build_first(const std::vector<Candidate>& candidates,
+                                   std::string_view prefix) {
+  for (const Candidate& candidate : candidates) {
+    if (!(candidate.id + ":").starts_with(prefix)) continue;
+    if (std::optional<Routine> routine = candidate.build()) return routine;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
+
+Tuner::Tuner(Device& device, Precision precision) : device_(device), precision_(precision) {
+  if (const char* wish = std::getenv("LAMINA_GPU_KERNEL")) wish_ = wish;
+}
 
 Routine Tuner::best(const Convolution& convolution) {
   const DeviceInfo info = device_.info();
@@ -150,8 +174,13 @@ Routine Tuner::best(const Convolution& convolution) {
 }
 
 std::vector<Candidate> Tuner::candidates(const Convolution& convolution) {
+  if (convolution.is_weight_gradient()) {
+    std::vector<Candidate> all = shared_weight_gradients(convolution, device_);
+    for (Candidate& more : device_.weight_gradients(convolution)) all.push_back(std::move(more));
+    return all;
+  }
   std::vector<Candidate> all = device_.candidates(convolution);
-  if (convolution.groups() > 1) {
+  if (convolution.groups() > 1 && device_.tunes()) {
     const auto direct = [this, convolution] {
       return Routine{"direct", device_.compile(generate(convolution.task, convolution.aligned))};
     };
@@ -167,36 +196,41 @@ std::vector<Candidate> Tuner::candidates(const Convolution& convolution) {
 
 double Tuner::time_ms(const Task& task, const Routine& routine) {
   const std::lock_guard lock(measuring_);
-  return Trial(device_, task, false, routine.scratch_bytes).time_ms(routine);
+  return Trial(device_, task, false, packing_each_time(routine).scratch_bytes)
+      .time_ms(routine, true);
 }
 
 // The entry on disk has a line for each candidate, the fastest first.
 Routine Tuner::search(const Convolution& convolution, const std::string& key) {
   const std::vector<Candidate> all = candidates(convolution);
+  if (std::optional<Routine> wished = wish_.empty() ? std::nullopt : build_first(all, wish_)) {
+    return *wished;
+  }
+  if (all.size() == 1 || !device_.tunes()) return all.front().build().value();
   std::string full_key = key;
   for (const Candidate& candidate : all) full_key += "; " + candidate.id;
-  const std::string known = read_cache("choices", full_key).value_or("");
-  for (const Candidate& candidate : all) {
-    if (all.size() > 1 && !known.starts_with(candidate.id + ":")) continue;
-    if (std::optional<Routine> routine = candidate.build()) return *routine;
+  if (const std::optional<std::string> known = read_cache("choices", full_key)) {
+    const std::string fastest = known->substr(0, known->find(':') + 1);
+    if (std::optional<Routine> routine = build_first(all, fastest)) return *routine;
   }
 
   std::vector<std::optional<Routine>> built(all.size());
   in_parallel(all.size(), all.size(), [&](size_t index) { built[index] = all[index].build(); });
   size_t scratch_bytes = 0;
   for (const std::optional<Routine>& routine : built) {
-    if (routine) scratch_bytes = std::max(scratch_bytes, routine->scratch_bytes);
+    if (routine) scratch_bytes = std::max(scratch_bytes, packing_each_time(*routine).scratch_bytes);
   }
 
   const std::lock_guard lock(measuring_);
   Trial trial(device_, convolution.task, convolution.in_place, scratch_bytes);
-  trial.put_nan(kBias);
+  if (convolution.task.input(kBias) != nullptr) trial.put_nan(kBias);
   const std::vector<double> expected = trial.result(built.front().value());
   std::vector<std::pair<double, size_t>> ranking;
   for (size_t index = 0; index < all.size(); ++index) {
     if (!built[index]) continue;
-    const bool right = index == 0 || agree(trial.result(*built[index]), expected, precision_);
-    ranking.emplace_back(right ? trial.time_ms(*built[index]) : INFINITY, index);
+    const bool right = index == 0 || agree(trial.result(*built[index]), expected,
+                                           tolerance_of(convolution, precision_));
+    ranking.emplace_back(right ? trial.time_ms(*built[index], convolution.fixed) : INFINITY, index);
   }
   std::sort(ranking.begin(), ranking.end());
   std::string table;
@@ -222,7 +256,7 @@ Routine Tuner::part_by_part(const Convolution& convolution) {
     part.task.outputs = {convolution.task.outputs[parts.size()]};
     for (const size_t index : {kWeights, kBias}) part.task.inputs[index]->view.shape[0] = channels;
     part.aligned = bias_offset % kVectorBytes == 0;
-    const Routine routine = best(part);
+    const Routine routine = packing_each_time(best(part));
     whole.name += (parts.empty() ? "" : " + ") + routine.name;
     whole.scratch_bytes = std::max(whole.scratch_bytes, routine.scratch_bytes);
     parts.push_back({routine.launch, bias_offset * part.input(kWeights).strides[0], bias_offset});

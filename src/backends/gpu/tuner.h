@@ -8,7 +8,7 @@ namespace lamina::gpu {
 // Finds the fastest way to run each convolution, and remembers it on disk.
 class Tuner {
  public:
-  Tuner(Device& device, Precision precision) : device_(device), precision_(precision) {}
+  Tuner(Device& device, Precision precision);
 
   // Safe to call from several threads.
   Routine best(const Convolution& convolution);
@@ -25,6 +25,7 @@ class Tuner {
 
   Device& device_;
   Precision precision_;
+  std::string wish_;  // LAMINA_GPU_KERNEL: the start of the id of candidates to take unmeasured
   Memo<Routine> chosen_;
   std::mutex measuring_;
 };

@@ -7,6 +7,7 @@
 #include "backends/gpu/dependencies.h"
 #include "backends/gpu/kernels/kernels.h"
 #include "backends/gpu/kernels/winograd.h"
+#include "backends/gpu/stretches.h"
 #include "support/conv_cases.h"
 #include "support/op_cases.h"
 
@@ -89,11 +90,36 @@ TEST(GpuDevice, IsListedOrSaysWhyNot) {
   }
 }
 
+TEST(GpuStretches, EndWhereEnoughCanTravelMeanwhile) {
+  using enum Location::Space;
+  const TensorType port{DType::u8, {60}};
+  Schedule schedule{{}, 0, {port, port, port, port}, {port, port}};
+  for (const auto& [from, to] : {std::pair<Location, Location>{{input, 0}, {arena}},
+                                 {{input, 1}, {arena}},
+                                 {{arena}, {output, 1}},
+                                 {{input, 2}, {output, 0}},
+                                 {{input, 0}, {arena}},
+                                 {{output, 0}, {arena}}}) {
+    schedule.steps.push_back({"", nullptr, {from}, {to}});
+  }
+  const auto cut = [&](const std::vector<bool>& alone) {
+    std::string text;
+    for (const auto& [begin, end, inputs, outputs] :
+         gpu::cut_into_stretches(schedule, alone, 100)) {
+      text += fmt::format("{}-{} {} {}; ", begin, end, inputs, outputs);
+    }
+    return text;
+  };
+  EXPECT_EQ(cut(std::vector<bool>(6)), "0-3 [0, 1] [1]; 3-6 [2] [0]; ");
+  EXPECT_EQ(cut({false, true, false, false, false, false}),
+            "0-1 [0] []; 1-2 [1] []; 2-6 [2] [1, 0]; ");
+}
+
 #ifdef LAMINA_HAS_NVRTC
 using CudaCompiler = GpuCache;
 
 void expect_compiles(const gpu::Source& source, int capability = gpu::cuda::kHopper) {
-  EXPECT_THAT(gpu::cuda::compile_to_binary(source.text, capability).substr(1, 3), "ELF");
+  EXPECT_THAT(gpu::cuda::compile_to_binary(source, capability).substr(1, 3), "ELF");
 }
 
 TEST_F(CudaCompiler, TakesEverySharedKernel) {

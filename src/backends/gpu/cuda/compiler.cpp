@@ -66,11 +66,11 @@ std::string run_compiler(const std::string& text, const std::string& target) {
 
 }  // namespace
 
-std::string compile_to_binary(std::string_view text, int capability) {
+std::string compile_to_binary(const Source& source, int capability) {
   const std::string target =
       fmt::format("-arch=sm_{}{}", capability, capability == kHopper ? "a" : "");
   const std::string whole =
-      fmt::format("// NVRTC {} {}{}{}", compiler_version(), target, kDialect, text);
+      fmt::format("// NVRTC {} {}{}{}", compiler_version(), target, kDialect, source.specialised());
   if (std::optional<std::string> known = read_cache("kernels", whole)) return *known;
   std::string binary = run_compiler(whole, target);
   write_cache("kernels", whole, binary);

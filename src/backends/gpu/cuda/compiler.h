@@ -1,6 +1,6 @@
 #pragma once
 
-#include <string>
+#include "backends/gpu/device.h"
 
 namespace lamina::gpu::cuda {
 
@@ -10,7 +10,7 @@ inline constexpr int kHopper = 90;
 
 // Gives machine code for a kernel in the GPU layer's dialect, from the cache on disk if it is
 // there. It needs no GPU.
-std::string compile_to_binary(std::string_view text, int capability);
+std::string compile_to_binary(const Source& source, int capability);
 
 std::string compiler_version();
 

@@ -22,37 +22,42 @@ cublasLtHandle_t handle() {
   return shared;
 }
 
-// `count` dense copies of a matrix that has a column for each pixel.
-cublasLtMatrixLayoutOpaque_t matrix(const View& view, int32_t count) {
+// A matrix with a column for each pixel, cut into `count` along the view's `axis`.
+cublasLtMatrixLayoutOpaque_t matrix(View view, int32_t count, int axis = 1) {
+  const int64_t pitch = row_pitch(view, 1);
+  view.shape[axis] /= count;
   const cudaDataType type = view.dtype == DType::f32   ? CUDA_R_32F
                             : view.dtype == DType::f16 ? CUDA_R_16F
                                                        : CUDA_R_16BF;
   cublasLtMatrixLayoutOpaque_t layout{};
-  check(cublasLtMatrixLayoutInit(&layout, type, view.shape[1], view.size() / view.shape[1],
-                                 row_pitch(view, 1)));
+  check(cublasLtMatrixLayoutInit(&layout, type, view.shape[1], view.size() / view.shape[1], pitch));
   if (count == 1) return layout;
   const auto set = [&](cublasLtMatrixLayoutAttribute_t name, auto value) {
     check(cublasLtMatrixLayoutSetAttribute(&layout, name, &value, sizeof value));
   };
   set(CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, count);
-  set(CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, view.size());
+  set(CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, view.shape[axis] * view.strides[axis]);
   return layout;
 }
 
-// A pointwise convolution, y = activation(weights' x + residual + bias), or `count` without bias.
+// A pointwise convolution, y = activation(weights' x + residual + bias), or `count` groups without
+// bias. Its weight gradient is the same call, with dy in the place of x and x in that of the
+// weights.
 class Product {
  public:
   Product(const Convolution& convolution, Precision precision, int32_t count)
       : x_(matrix(convolution.input(kData), count)),
-        weights_(matrix(convolution.input(kWeights), count)),
+        weights_(matrix(convolution.input(kWeights), count, 0)),
         y_(matrix(convolution.task.outputs[0], count)),
         residual_(convolution.has_residual() ? matrix(convolution.input(kResidual), count) : y_),
         has_bias_(convolution.task.input(kBias) != nullptr),
-        has_residual_(convolution.has_residual()) {
+        has_residual_(convolution.has_residual()),
+        is_gradient_(convolution.is_weight_gradient()) {
     const bool tf32 = precision == Precision::tf32;
     check(cublasLtMatmulDescInit(
         &operation_, tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F, CUDA_R_32F));
-    set(CUBLASLT_MATMUL_DESC_TRANSA, CUBLAS_OP_T);
+    set(is_gradient_ ? CUBLASLT_MATMUL_DESC_TRANSB : CUBLASLT_MATMUL_DESC_TRANSA, CUBLAS_OP_T);
+    if (is_gradient_) std::swap(x_, weights_);
     if (!has_bias_) return;
     const bool relu = !convolution.parts()[0].activation.is_identity();
     set(CUBLASLT_MATMUL_DESC_EPILOGUE, relu ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_BIAS);
@@ -65,7 +70,8 @@ class Product {
     const auto prefer = [&](cublasLtMatmulPreferenceAttributes_t name, auto value) {
       check(cublasLtMatmulPreferenceSetAttribute(&preference, name, &value, sizeof value));
     };
-    prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, kScratchBytes);
+    prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES,
+           is_gradient_ ? 8 * kScratchBytes : kScratchBytes);
     prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
     for (const auto name :
          {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
@@ -97,10 +103,11 @@ class Product {
     const float beta = has_residual_ ? 1 : 0;
     void* y = pointer(at[at.size() - 2]);
     if (has_bias_) set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, pointer(at[kBias]));
-    check(cublasLtMatmul(handle(), &operation_, &alpha, pointer(at[kWeights]), &weights_,
-                         pointer(at[kData]), &x_, &beta, has_residual_ ? pointer(at[kResidual]) : y,
-                         &residual_, y, &y_, &how_.algo, pointer(at.back()), how_.workspaceSize,
-                         stream_of(queue)));
+    check(cublasLtMatmul(handle(), &operation_, &alpha,
+                         pointer(at[is_gradient_ ? kData : kWeights]), &weights_,
+                         pointer(at[is_gradient_ ? kWeights : kData]), &x_, &beta,
+                         has_residual_ ? pointer(at[kResidual]) : y, &residual_, y, &y_, &how_.algo,
+                         pointer(at.back()), how_.workspaceSize, stream_of(queue)));
   }
 
   cublasLtMatmulDescOpaque_t operation_{};
@@ -110,33 +117,35 @@ class Product {
   cublasLtMatrixLayoutOpaque_t residual_;
   bool has_bias_;
   bool has_residual_;
+  bool is_gradient_;
   cublasLtMatmulHeuristicResult_t how_{};
 };
+
+void add_ranks(std::vector<Candidate>& candidates, const Convolution& convolution,
+               Precision precision) {
+  const auto groups = static_cast<int32_t>(convolution.groups());
+  for (int rank = 0; rank < kTried; ++rank) {
+    candidates.push_back({fmt::format("cublaslt {}", rank),
+                          [=] { return Product(convolution, precision, groups).build(rank); }});
+  }
+}
 
 }  // namespace
 
 void add_cublas(std::vector<Candidate>& candidates, const Convolution& convolution,
                 Precision precision) {
-  if (!suits_libraries(convolution) || convolution.window() != Window{} ||
-      convolution.groups() > 1) {
-    return;
-  }
-  for (int rank = 0; rank < kTried; ++rank) {
-    candidates.push_back({fmt::format("cublaslt {}", rank),
-                          [=] { return Product(convolution, precision, 1).build(rank); }});
+  if (suits_libraries(convolution) && convolution.window() == Window{} &&
+      convolution.groups() == 1) {
+    add_ranks(candidates, convolution, precision);
   }
 }
 
-std::optional<Routine> batched_product(int64_t count, int64_t rows, int64_t filters, int64_t depth,
-                                       int rank) {
-  if (filters * sizeof(float) % kVectorBytes != 0) return std::nullopt;
-  const auto pixels = [](int64_t number, int64_t channels) {
-    return channels_last_view({DType::f32, {number, channels, 1, 1}}, channels);
-  };
-  const Task task{Conv{},
-                  {Operand{pixels(rows, depth)}, Operand{pixels(filters, depth)}},
-                  {pixels(rows, filters)}};
-  return Product({task}, Precision::f32, static_cast<int32_t>(count)).build(rank);
+std::vector<Candidate> cublas_products(const Convolution& convolution) {
+  const int64_t filters = convolution.input(kWeights).shape[0] / convolution.groups();
+  std::vector<Candidate> candidates;
+  if (filters * sizeof(float) % kVectorBytes == 0)
+    add_ranks(candidates, convolution, Precision::f32);
+  return candidates;
 }
 
 std::string cublas_version() {

@@ -2,10 +2,13 @@
 
 #include "backends/gpu/cuda/driver.h"
 #include "backends/gpu/cuda/libraries.h"
+#include "backends/gpu/kernels/kernels.h"
 #include "core/error.h"
 
 namespace lamina::gpu::cuda {
 namespace {
+
+constexpr int kTried = 5;
 
 void check(cudnnStatus_t status) {
   if (status != CUDNN_STATUS_SUCCESS) fail("cuDNN failed: {}", cudnnGetErrorString(status));
@@ -117,27 +120,39 @@ Descriptor tensor(const View& view, int64_t id, bool is_virtual = false) {
       .finalize();
 }
 
+Descriptor settings_of(const Window& window) {
+  return Descriptor(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR)
+      .set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, CUDNN_DATA_FLOAT)
+      .set(CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE, CUDNN_CROSS_CORRELATION)
+      .number(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, 2)
+      .numbers(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, window.pad_begin)
+      .numbers(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, window.pad_end)
+      .numbers(CUDNN_ATTR_CONVOLUTION_DILATIONS, window.dilations)
+      .numbers(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, window.strides)
+      .finalize();
+}
+
 Descriptor convolve(const Convolution& convolution, const Descriptor& y) {
-  const Window window = convolution.window();
-  const Descriptor settings =
-      Descriptor(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR)
-          .set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, CUDNN_DATA_FLOAT)
-          .set(CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE,
-               CUDNN_CROSS_CORRELATION)
-          .number(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, 2)
-          .numbers(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, window.pad_begin)
-          .numbers(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, window.pad_end)
-          .numbers(CUDNN_ATTR_CONVOLUTION_DILATIONS, window.dilations)
-          .numbers(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, window.strides)
-          .finalize();
   return Descriptor(CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR)
       .part(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X, tensor(convolution.input(kData), kData))
       .part(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W,
             tensor(convolution.input(kWeights), kWeights))
       .part(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y, y)
-      .part(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC, settings)
+      .part(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC, settings_of(convolution.window()))
       .set(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA, CUDNN_TYPE_FLOAT, 1.F)
       .set(CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA, CUDNN_TYPE_FLOAT, 0.F)
+      .finalize();
+}
+
+Descriptor weight_gradient(const Convolution& convolution) {
+  return Descriptor(CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_FILTER_DESCRIPTOR)
+      .part(CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_X, tensor(convolution.input(0), 0))
+      .part(CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DY, tensor(convolution.input(1), 1))
+      .part(CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DW, tensor(convolution.task.outputs[0], 2))
+      .part(CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_CONV_DESC,
+            settings_of(convolution.window()))
+      .set(CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_ALPHA, CUDNN_TYPE_FLOAT, 1.F)
+      .set(CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_BETA, CUDNN_TYPE_FLOAT, 0.F)
       .finalize();
 }
 
@@ -162,6 +177,7 @@ int64_t output_id(const Convolution& convolution) {
 }
 
 std::vector<Descriptor> operations(const Convolution& convolution) {
+  if (convolution.is_weight_gradient()) return {weight_gradient(convolution)};
   const View& y = convolution.task.outputs[0];
   const int64_t filters = y.shape[1];
   std::vector<std::optional<Descriptor>> stages;
@@ -248,7 +264,7 @@ std::optional<Routine> build(const Convolution& convolution, Precision precision
         .part(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, configuration);
     if (!plan.try_finalize()) break;
     const size_t scratch_bytes = plan.get_number(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE);
-    if (scratch_bytes > kMaxLibraryScratch) break;
+    if (scratch_bytes > kMaxScratch) break;
     return Routine{
         fmt::format("cudnn engine {}", engine.get_number(CUDNN_ATTR_ENGINE_GLOBAL_INDEX)),
         [graph, launch = launch_of(plan)](Queue& queue, std::span<const Address> at) {
@@ -266,6 +282,7 @@ bool suits_libraries(const Convolution& convolution) {
     return view.dtype == convolution.input(kData).dtype &&
            row_pitch(view, 1) * size_of(view.dtype) % kVectorBytes == 0;
   };
+  if (convolution.is_weight_gradient()) return convolution.aligned && suits(convolution.input(1));
   const Activation::Kind last = convolution.parts()[0].activation.kind;
   return convolution.aligned && convolution.parts().size() == 1 &&
          suits(convolution.task.outputs[0]) &&
@@ -275,11 +292,29 @@ bool suits_libraries(const Convolution& convolution) {
 
 void add_cudnn(std::vector<Candidate>& candidates, const Convolution& convolution,
                Precision precision) {
-  constexpr int kTried = 5;
   if (!suits_libraries(convolution)) return;
   for (int rank = 0; rank < kTried; ++rank) {
     candidates.push_back(
         {fmt::format("cudnn {}", rank), [=] { return build(convolution, precision, rank); }});
+  }
+}
+
+// cuDNN gives the gradient channels-last, and in the type of the activations.
+void add_cudnn_gradient(std::vector<Candidate>& candidates, const Convolution& convolution,
+                        Precision precision, Device& device) {
+  if (!suits_libraries(convolution)) return;
+  const View& wanted = convolution.task.outputs[0];
+  const View given = channels_last_view({storage_type(precision), wanted.shape}, wanted.shape[1]);
+  Convolution inner = convolution;
+  inner.task.outputs = {given};
+  const auto candidate = [=, &device](int rank) -> std::optional<Routine> {
+    const std::optional<Routine> routine = build(inner, precision, rank);
+    if (!routine || same_layout(given, wanted)) return routine;
+    return through_scratch(*routine, given.byte_size(),
+                           device.compile(generate_copy(given, wanted, true)));
+  };
+  for (int rank = 0; rank < kTried; ++rank) {
+    candidates.push_back({fmt::format("cudnn {}", rank), [=] { return candidate(rank); }});
   }
 }
 

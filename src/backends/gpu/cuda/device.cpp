@@ -3,7 +3,7 @@
 #include "backends/gpu/cuda/driver.h"
 #include "backends/gpu/cuda/implicit_gemm.h"
 #include "backends/gpu/cuda/libraries.h"
-#include "backends/gpu/cuda/winograd.h"
+#include "backends/gpu/winograd.h"
 #include "backends/module.h"
 #include "core/error.h"
 
@@ -27,13 +27,13 @@ class Program {
                 static_cast<unsigned>(source.shared_bytes)},
         cluster_(source.cluster),
         starts_early_(chip.capability >= kHopper) {
-    const std::string binary = compile_to_binary(source.text, chip.capability);
+    const std::string binary = compile_to_binary(source, chip.capability);
     const auto lock = lock_recording();
     enter_context();
     CUmodule module = nullptr;
     check(cuModuleLoadData(&module, binary.data()), "loading a kernel");
     module_ = own(module, cuModuleUnload);
-    check(cuModuleGetFunction(&function_, module, "run"), "loading a kernel");
+    check(cuModuleGetFunction(&function_, module, source.name.c_str()), "loading a kernel");
     if (source.shared_bytes == 0) return;
     // Kernels that divide the cache differently cannot share a multiprocessor.
     for (const auto& [name, value] :
@@ -103,6 +103,8 @@ class CudaDevice final : public Device {
 
   size_t cache_bytes() const override { return attribute(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE); }
 
+  int units() const override { return chip_.multiprocessors; }
+
   Memory allocate(size_t bytes) override {
     enter_context();
     CUdeviceptr start = 0;
@@ -132,7 +134,7 @@ class CudaDevice final : public Device {
   std::unique_ptr<Queue> make_queue() override { return make_stream(); }
 
   Launch compile(const Source& source) override {
-    const std::string key = fmt::format("{} {}", source.groups, source.text);
+    const std::string key = fmt::format("{} {}", source.groups, source.specialised());
     return programs_.get(key, [&] { return Program(source, chip_); });
   }
 
@@ -147,9 +149,17 @@ class CudaDevice final : public Device {
                        }});
       }
     }
-    if (precision_ == Precision::f32 && !direct_only_) add_winograd(all, convolution, *this);
+    if (precision_ == Precision::f32 && !direct_only_)
+      add_winograd(all, convolution, *this, cublas_products);
     add_cublas(all, convolution, precision_);
     add_cudnn(all, convolution, precision_);
+    return all;
+  }
+
+  std::vector<Candidate> weight_gradients(const Convolution& convolution) override {
+    std::vector<Candidate> all;
+    add_cublas(all, convolution, precision_);
+    add_cudnn_gradient(all, convolution, precision_, *this);
     return all;
   }
 

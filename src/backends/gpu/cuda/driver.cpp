@@ -2,6 +2,7 @@
 
 #include <nvtx3/nvToolsExt.h>
 
+#include "backends/gpu/cuda/trace.h"
 #include "core/error.h"
 
 namespace lamina::gpu::cuda {
@@ -59,6 +60,28 @@ class Stream final : public Queue {
     check(cuEventElapsedTime(&ms, events_[from_slot].get(), events_[to_slot].get()),
           "reading the clock");
     return ms;
+  }
+
+  void finish_up_to(size_t slot) override {
+    enter_context();
+    check(cuEventSynchronize(events_[slot].get()), "running");
+  }
+
+  void start_after(Queue& other, size_t slot) override {
+    check(cuStreamWaitEvent(get(), static_cast<Stream&>(other).events_[slot].get(), 0), "running");
+  }
+
+  std::vector<std::vector<DeviceKernel>> trace(std::span<const Node> nodes) override {
+    Tracer tracer(get());
+    std::vector<std::vector<DeviceKernel>> kernels;
+    for (const Node& node : nodes) {
+      const Range range(node.name);
+      node.enqueue();
+      finish();
+      kernels.push_back(tracer.take());
+    }
+    if (!tracer.is_on()) kernels.clear();
+    return kernels;
   }
 
   std::function<void()> record(std::span<const Node> nodes) override {

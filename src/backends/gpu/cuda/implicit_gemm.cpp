@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "backends/gpu/cuda/compiler.h"
-#include "backends/gpu/kernels/source.h"
+#include "backends/gpu/kernels/epilogue.h"
 #include "core/math.h"
 
 namespace lamina::gpu::cuda {
@@ -103,37 +103,6 @@ std::string multiply(Precision precision, const Tiling& tiling) {
                      sums.size(), sums.size() + 1);
 }
 
-View as_matrix(const View& pixels) {
-  const int64_t channels = pixels.shape[1];
-  return {{pixels.dtype, {pixels.size() / channels, channels}}, {row_pitch(pixels, 1), 1}};
-}
-
-// Adds the residual and the outputs as arguments, and gives the kernel's body.
-std::string add_epilogue(SourceWriter& writer, const Convolution& convolution) {
-  std::string read;
-  if (convolution.has_residual()) {
-    writer.add_argument("residual", as_matrix(convolution.input(kResidual)), 1,
-                        convolution.aligned);
-    read = "residual_read(residual, residual_at(m, n), v);";
-  }
-  std::string write;
-  size_t index = 0;
-  for (const auto& [channels, activation] : convolution.parts()) {
-    const std::string name = fmt::format("y{}", index);
-    writer.add_argument(name, as_matrix(convolution.task.outputs[index++]), 1, convolution.aligned);
-    writer.define_activation(name + "_activate", activation);
-    write += fmt::format(
-        "if (n < {1}) {{ EACH(l) v[l] = {0}_activate(v[l]); return {0}_write({0}, {0}_at(m, n), "
-        "v); }}"
-        "\nn -= {1};\n",
-        name, channels);
-  }
-  return fmt::format(
-      "convolve(x, weights, bias, [=](Index m, int n, float* v) {{ {} }},\n"
-      "[=](Index m, int n, float* v) {{ {} }});",
-      read, write);
-}
-
 }  // namespace
 
 std::string Tiling::name() const {
@@ -175,14 +144,12 @@ Source generate_implicit_gemm(const Convolution& convolution, Precision precisio
   const View& x = convolution.input(kData);
   const View& y = convolution.task.outputs[0];
   const int64_t vector = kVectorBytes / static_cast<int64_t>(size_of(x.dtype));
-  int64_t lanes = vector;
-  for (const auto& part : convolution.parts()) lanes = std::gcd(lanes, part.channels);
 
-  SourceWriter writer(lanes);
+  SourceWriter writer(output_lanes(convolution, vector));
   writer.add_argument("x", x, 1, true);
   writer.add_argument("weights", convolution.input(kWeights), 1, true);
-  writer.add_argument("bias", convolution.input(kBias), 0, false);
-  const std::string body = add_epilogue(writer, convolution);
+  add_epilogue(writer, convolution);
+  writer.define({{"FIXED", convolution.fixed}});
   writer.define_window(convolution.window());
   writer.define({{"M", product.rows}, {"N", product.columns}, {"CHUNKS", x.shape[1] / vector}});
   writer.define({{"H", x.shape[2]}, {"W", x.shape[3]}, {"PITCH", row_pitch(x, 1) / vector}});
@@ -195,7 +162,12 @@ Source generate_implicit_gemm(const Convolution& convolution, Precision precisio
   writer.define({{"STAGES", tiling.stages}, {"BIASES_AT", tile_bytes(product, tiling)}});
   writer.add(multiply(precision, tiling));
   writer.add(kKernel);
-  Source source = writer.finish(body, product.groups(tiling), threads(tiling));
+  Source source = writer
+                      .finish(R"(
+    convolve(x, weights, bias, [=](Index m, int n, float* v) { READ_RESIDUAL(m, n, v); },
+             [=](Index m, int n, float* v) { WRITE_OUTPUT(m, n, v); });)",
+                              product.groups(tiling), threads(tiling))
+                      .named("implicit_gemm");
   source.shared_bytes = tile_bytes(product, tiling) + sizeof(float) * tiling.columns;
   source.cluster = tiling.split;
   return source;

@@ -252,14 +252,15 @@ FUNCTION void convolve(const void* x, const void* weights, bias_t* bias, ReadRes
   const Index first_pixel = (Index)(GROUP / SPLIT / COLUMN_TILES) * BM;
   const int first_filter = GROUP / SPLIT % COLUMN_TILES * BN;
 
-  // The weights travel while the kernel before this one still runs.
+  // Fixed weights travel while the kernel before this one still runs.
+  if (!FIXED) START;
   Gatherer gatherer{x, weights, first_filter, (int)(GROUP % SPLIT * STEPS)};
 #pragma unroll
   for (int step = 0; step < STAGES - 1 && step < STEPS; ++step) gatherer.copy_weights(ring + step * STAGE_BYTES, step);
   if (first_pixel == 0) gatherer.prefetch_weights();
   const float own_bias = bias_get(bias, min(first_filter + THREAD, N - 1));
   gatherer.aim(first_pixel);
-  START;
+  if (FIXED) START;
 #pragma unroll
   for (int step = 0; step < STAGES - 1; ++step) {
     if (step < STEPS) gatherer.copy_pixels(ring + step * STAGE_BYTES, step);

@@ -5,21 +5,22 @@
 // Convolutions by NVIDIA's libraries. Each adds its own best guesses, if it can run the task.
 namespace lamina::gpu::cuda {
 
-inline constexpr size_t kMaxLibraryScratch = size_t{1} << 30;
-
 void add_cudnn(std::vector<Candidate>& candidates, const Convolution& convolution,
                Precision precision);
 void add_cublas(std::vector<Candidate>& candidates, const Convolution& convolution,
                 Precision precision);
 
-// `count` dense float32 products of [rows, depth] by [filters, depth], as [rows, filters].
-std::optional<Routine> batched_product(int64_t count, int64_t rows, int64_t filters, int64_t depth,
-                                       int rank);
+// add_cublas takes a WeightGradient too, but cuDNN needs a kernel of ours after its own.
+void add_cudnn_gradient(std::vector<Candidate>& candidates, const Convolution& convolution,
+                        Precision precision, Device& device);
+
+// For a float32 pointwise convolution with groups and no bias.
+std::vector<Candidate> cublas_products(const Convolution& convolution);
 
 std::string cudnn_version();
 std::string cublas_version();
 
-// Both fuse a bias, a residual and a ReLU, and want a single type throughout.
+// Both fuse a bias, a residual and a ReLU, and want activations of a single type.
 bool suits_libraries(const Convolution& convolution);
 
 }  // namespace lamina::gpu::cuda

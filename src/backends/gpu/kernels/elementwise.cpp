@@ -20,6 +20,9 @@ Source elementwise(const Task& task, bool aligned, std::string_view formula,
   const View& y = task.outputs[0];
   MapWriter writer(y, fastest_axis(y), aligned);
   writer.define_activation("activate", activation);
+  if (const auto* gradient = std::get_if<ActivationGradient>(&task.op)) {
+    writer.define_slope("slope", gradient->function);
+  }
   writer.add(R"(FUNCTION float modulo(float a, float b) {
     const float rest = fmod(a, b);
     return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
@@ -96,6 +99,10 @@ Source generate(const Select&, const Task& task, bool aligned) {
   return elementwise(task, aligned, "a != 0 ? b : c");
 }
 
+Source generate(const ActivationGradient&, const Task& task, bool aligned) {
+  return elementwise(task, aligned, "slope(a, b)");
+}
+
 Source generate(const Cast&, const Task& task, bool aligned) {
   return generate(Copy{}, task, aligned);
 }
@@ -127,8 +134,8 @@ Source generate(const Pad& op, const Task& task, bool aligned) {
   std::vector<std::string> cells;
   std::string outside = "0";
   for (int axis = 0; axis < y.rank(); ++axis) {
-    const std::string cell = fmt::format("i{} - {}", axis, op.before[axis]);
-    cells.push_back(fmt::format("shown({}, {})", cell, x.shape[axis]));
+    const std::string cell = fmt::format("i{} - {}", axis, writer.size(op.before[axis]));
+    cells.push_back(fmt::format("shown({}, {})", cell, writer.size(x.shape[axis])));
     if (op.mode == Pad::Mode::constant) outside += fmt::format(" || {} != {}", cell, cells.back());
   }
   return writer.map(fmt::format("x_read(x, x_at({}), v);\nif ({}) {{ EACH(l) v[l] = FILL; }}",
@@ -143,7 +150,7 @@ Source generate(const Gather& op, const Task& task, bool aligned) {
   writer.add_input("x", x);
   writer.add_input("list", list);
   std::vector<std::string> cells = indices(0, op.axis);
-  cells.push_back(fmt::format("chosen < 0 ? chosen + {} : chosen", x.shape[op.axis]));
+  cells.push_back(fmt::format("chosen < 0 ? chosen + {} : chosen", writer.size(x.shape[op.axis])));
   const std::vector<std::string> rest = indices(op.axis + list.rank(), x.rank() - op.axis - 1);
   cells.insert(cells.end(), rest.begin(), rest.end());
   return writer.map(fmt::format("const Index chosen = list[list_at({})];\nx_read(x, x_at({}), v);",

@@ -29,6 +29,16 @@ class MapWriter : public SourceWriter {
 // The axis along which the view's elements are closest.
 int fastest_axis(const View& view);
 
+// Adds an NCHW input as x, with its sizes C, H and W.
+void add_picture(MapWriter& writer, const View& x);
+
+// EACH_TAP's body has the tap (kh, kw), whether it is `inside`, and the nearest pixel (h, w).
+// Reading that pixel in any case leaves no branch between the loads.
+void add_window(MapWriter& writer, const Window& window);
+
+// Defines BEFORE, AFTER, ALPHA, BETA, BIAS, and SCALE(s) for s to the power of -BETA.
+void add_lrn(MapWriter& writer, const Lrn& op);
+
 Source generate(const Unary& op, const Task& task, bool aligned);
 Source generate(const Binary& op, const Task& task, bool aligned);
 Source generate(const Affine& op, const Task& task, bool aligned);
@@ -43,6 +53,19 @@ Source generate(const MatMul& op, const Task& task, bool aligned);
 Source generate(const Pool& op, const Task& task, bool aligned);
 Source generate(const Lrn& op, const Task& task, bool aligned);
 Source generate(const Resize& op, const Task& task, bool aligned);
+
+Source generate(const ActivationGradient& op, const Task& task, bool aligned);
+Source generate(const Dropout& op, const Task& task, bool aligned);
+Source generate(const ScatterAdd& op, const Task& task, bool aligned);
+Source generate(const LrnGradient& op, const Task& task, bool aligned);
+Source generate(const Normalize& op, const Task& task, bool aligned);
+Source generate(const NormalizeGradient& op, const Task& task, bool aligned);
+
+// These may take two kernels, with scratch between them.
+Routine assemble(const Reduce& op, const Task& task, bool aligned, Device& device);
+Routine assemble(const Moments& op, const Task& task, bool aligned, Device& device);
+Routine assemble(const NormalizeSums& op, const Task& task, bool aligned, Device& device);
+Routine assemble(const PoolGradient& op, const Task& task, bool aligned, Device& device);
 
 Source generate(const Reduce& op, const Task& task, bool aligned);
 Source generate(const Softmax& op, const Task& task, bool aligned);

@@ -2,6 +2,8 @@
 
 #include <bit>
 
+#include "backends/gpu/kernels/column_sums.h"
+#include "backends/gpu/kernels/kernels.h"
 #include "backends/gpu/kernels/map.h"
 #include "core/math.h"
 
@@ -35,7 +37,8 @@ class LineWriter : public SourceWriter {
     groups_ = ceil_div(lines, kThreads / workers);
 
     add_argument("x", x, 0, false);
-    define({{"LENGTH", length}, {"LINES", lines}, {"WORKERS", workers}});
+    sizes({{"LENGTH", length}, {"LINES", lines}});
+    define({{"WORKERS", workers}});
     define({{"WORKER_STEP", contiguous ? 1 : kThreads / workers}});
     define({{"LINE_STEP", contiguous ? workers : 1}});
     define("AT_LINE", coordinates("line", x.shape, across));
@@ -90,6 +93,25 @@ Source generate(const Reduce& op, const Task& task, bool) {
     EACH_CELL(const float a = result; const float b = x_get(x, x_here); result = STEP)
     FOLD(result, STEP)
     if (worker == 0 && line < LINES) y_set(y, y_here, result / DIVISOR);)");
+}
+
+// A few long lines, as for the gradient of a bias, need more groups than there are lines.
+Routine assemble(const Reduce& op, const Task& task, bool aligned, Device& device) {
+  constexpr int64_t kLongLine = 256;
+  const View& x = task.input(0)->view;
+  const View& y = task.outputs[0];
+  const bool adds = op.kind == Reduce::Kind::sum || op.kind == Reduce::Kind::mean;
+  if (!adds || x.rank() < 2 || row_pitch(x, 1) == 0 || y.size() != x.shape[1] ||
+      y.shape[1] != x.shape[1] || x.size() / y.size() < kLongLine) {
+    return {"generated", device.compile(generate(task, aligned))};
+  }
+  ColumnSums sums(x);
+  sums.writer.add_argument("x", as_matrix(x), 1, aligned);
+  sums.writer.add_argument("y", {{y.dtype, {y.size()}}, {y.strides[1]}}, 0, false);
+  sums.writer.define("DIVISOR", op.kind == Reduce::Kind::mean ? "ALL_ROWS" : "1");
+  return sums.assemble({.add = "float a[V]; x_read(x, x_at(row, c), a); EACH(l) first[l] += a[l];",
+                        .finish = "y_set(y, y_at(c), one / DIVISOR);"},
+                       device);
 }
 
 Source generate(const Softmax& op, const Task& task, bool) {

@@ -5,16 +5,20 @@
 #include <bit>
 #include <numeric>
 
+#include "backends/gpu/kernels/formulas.h"
+
 namespace lamina::gpu {
 namespace {
 
 constexpr std::string_view kCommon = R"(
-#define EACH(l) _Pragma("unroll") for (int l = 0; l < V; ++l)
+#define LOOP(i, count) _Pragma("unroll") for (int i = 0; i < (count); ++i)
+#define EACH(l) LOOP(l, V)
 #define INFINITE as_float(0x7f800000u)
 FUNCTION float minimum(float a, float b) { return -maximum(-a, -b); }
 FUNCTION float clip(float x, float low, float high) { return minimum(maximum(x, low), high); }
 FUNCTION float sigmoid(float x) { return 1.0f / (1.0f + exp(-x)); }
 FUNCTION float softplus(float x) { return maximum(x, 0.0f) + log1p(exp(-fabs(x))); }
+FUNCTION float gelu_gate(float x) { return 1.59576912f * (x + 0.044715f * x * x * x); }
 FUNCTION Index within(Index i, Index size) { return i < 0 ? 0 : i < size ? i : size - 1; }
 FUNCTION float bfloat_to_float(ushort x) { return as_float((uint)x << 16); }
 FUNCTION ushort float_to_bfloat(float x) {
@@ -29,13 +33,15 @@ typedef struct ALIGNED({alignment}) {{ {x}_t e[V]; }} {x}_pack;
 #define {x}_here ({offset})
 FUNCTION Value {x}_get(GLOBAL {x}_t* p, Index at) {{ return {widen}(p[at]); }}
 FUNCTION void {x}_set(GLOBAL {x}_t* p, Index at, Value v) {{ p[at] = {narrow}(v); }}
-FUNCTION void {x}_read(GLOBAL {x}_t* p, Index at, Value* v) {{
-  if (!{packed}) {{ EACH(l) v[l] = {x}_get(p, at + l * {stride}); return; }}
+#define {x}_read(p, at, v) {x}_read_by(p, at, {stride}, v)
+#define {x}_write(p, at, v) {x}_write_by(p, at, {stride}, v)
+FUNCTION void {x}_read_by(GLOBAL {x}_t* p, Index at, Index stride, Value* v) {{
+  if (!{packed}) {{ EACH(l) v[l] = {x}_get(p, at + l * stride); return; }}
   const {x}_pack pack = *(GLOBAL {x}_pack*)(p + at);
   EACH(l) v[l] = {widen}(pack.e[l]);
 }}
-FUNCTION void {x}_write(GLOBAL {x}_t* p, Index at, const Value* v) {{
-  if (!{packed}) {{ EACH(l) {x}_set(p, at + l * {stride}, v[l]); return; }}
+FUNCTION void {x}_write_by(GLOBAL {x}_t* p, Index at, Index stride, const Value* v) {{
+  if (!{packed}) {{ EACH(l) {x}_set(p, at + l * stride, v[l]); return; }}
   {x}_pack pack;
   EACH(l) pack.e[l] = {narrow}(v[l]);
   *(GLOBAL {x}_pack*)(p + at) = pack;
@@ -65,38 +71,6 @@ Element element_of(DType dtype) {
   return {"long"};
 }
 
-std::string_view formula(Activation::Kind kind) {
-  using enum Activation::Kind;
-  switch (kind) {
-    case identity: break;
-    case relu: return "maximum(x, 0.0f)";
-    case clip: return "clip(x, a, b)";
-    case leaky_relu: return "x < 0 ? a * x : x";
-    case elu: return "x < 0 ? a * expm1(x) : x";
-    case sigmoid: return "sigmoid(x)";
-    case silu: return "x * sigmoid(x)";
-    case hard_sigmoid: return "clip(a * x + b, 0.0f, 1.0f)";
-    case hard_swish: return "x * clip(x * (1.0f / 6) + 0.5f, 0.0f, 1.0f)";
-    case gelu: return "0.5f * x * erfc(x * -0.70710678f)";
-    case gelu_tanh: return "x * sigmoid(1.59576912f * (x + 0.044715f * x * x * x))";
-    case tanh: return "tanh(x)";
-    case softplus: return "softplus(x)";
-    case mish: return "x * tanh(softplus(x))";
-    case erf: return "erf(x)";
-    case exp: return "exp(x)";
-    case log: return "log(x)";
-    case sqrt: return "sqrt(x)";
-    case reciprocal: return "1.0f / x";
-    case power: return "x != x ? x : pow(x, a)";
-    case abs: return "fabs(x)";
-    case negate: return "-x";
-    case floor: return "floor(x)";
-    case ceil: return "ceil(x)";
-    case round: return "rint(x)";
-  }
-  return "x";
-}
-
 std::string literal(float value) {
   return fmt::format("as_float({:#x}u)", std::bit_cast<uint32_t>(value));
 }
@@ -114,6 +88,14 @@ Reach reach(const View& view) {
 
 SourceWriter::SourceWriter(int64_t lanes, std::optional<DType> raw) : lanes_(lanes), raw_(raw) {}
 
+void SourceWriter::sizes(Constants values) {
+  for (const auto& [name, value] : values) sizes_.emplace_back(name, value);
+}
+
+std::string SourceWriter::size(int64_t value) {
+  return sizes_.emplace_back(fmt::format("SIZE{}", sizes_.size()), value).first;
+}
+
 void SourceWriter::define(Constants constants) {
   for (const auto& [name, value] : constants) define(name, std::to_string(value));
 }
@@ -128,9 +110,13 @@ void SourceWriter::define_float(std::string_view name, float value) {
 
 void SourceWriter::define_window(const Window& window) {
   define({{"KH", window.kernel[0]}, {"KW", window.kernel[1]}});
-  define({{"SH", window.strides[0]}, {"SW", window.strides[1]}});
-  define({{"DH", window.dilations[0]}, {"DW", window.dilations[1]}});
-  define({{"PH", window.pad_begin[0]}, {"PW", window.pad_begin[1]}});
+  define_steps(window);
+}
+
+void SourceWriter::define_steps(const Window& window) {
+  sizes({{"SH", window.strides[0]}, {"SW", window.strides[1]}});
+  sizes({{"DH", window.dilations[0]}, {"DW", window.dilations[1]}});
+  sizes({{"PH", window.pad_begin[0]}, {"PW", window.pad_begin[1]}});
 }
 
 void SourceWriter::define_activation(std::string_view name, const Activation& activation) {
@@ -139,19 +125,27 @@ void SourceWriter::define_activation(std::string_view name, const Activation& ac
                   literal(activation.alpha), literal(activation.beta), formula(activation.kind));
 }
 
+void SourceWriter::define_slope(std::string_view name, const Activation& activation) {
+  text_ += fmt::format(
+      "FUNCTION float {}(float x, float dy) {{ const float a = {}, b = {}, y = {}; return {}; }}\n",
+      name, literal(activation.alpha), literal(activation.beta), formula(activation.kind),
+      slope(activation.kind));
+}
+
 void SourceWriter::add_argument(std::string_view name, const View& view, int lane_axis,
                                 bool aligned) {
-  const auto size = static_cast<int64_t>(size_of(view.dtype));
-  const int64_t alignment = std::min(lanes_ * size, kVectorBytes);
+  const auto bytes = static_cast<int64_t>(size_of(view.dtype));
+  const int64_t alignment = std::min(lanes_ * bytes, kVectorBytes);
   const int64_t stride = lane_axis < view.rank() ? view.strides[lane_axis] : 0;
   bool packed = aligned && stride == 1;
+  const auto stride_of = [&](int64_t value) { return value == 1 ? "1" : size(value); };
   std::vector<std::string> indices;
   std::string offset = "0";
   for (int axis = 0; axis < view.rank(); ++axis) {
     indices.push_back(fmt::format("i{}", axis));
     if (view.shape[axis] == 1) continue;
-    offset += fmt::format(" + (Index)(i{}) * {}", axis, view.strides[axis]);
-    packed = packed && (axis == lane_axis || view.strides[axis] * size % alignment == 0);
+    offset += fmt::format(" + (Index)(i{}) * {}", axis, stride_of(view.strides[axis]));
+    packed = packed && (axis == lane_axis || view.strides[axis] * bytes % alignment == 0);
   }
   Element element = element_of(view.dtype);
   if (raw_) element = {element.type};
@@ -159,7 +153,7 @@ void SourceWriter::add_argument(std::string_view name, const View& view, int lan
                        fmt::arg("alignment", alignment), fmt::arg("offset", offset),
                        fmt::arg("indices", fmt::to_string(fmt::join(indices, ", "))),
                        fmt::arg("widen", element.widen), fmt::arg("narrow", element.narrow),
-                       fmt::arg("packed", packed ? 1 : 0), fmt::arg("stride", stride));
+                       fmt::arg("packed", packed ? 1 : 0), fmt::arg("stride", stride_of(stride)));
   arguments_.emplace_back(name);
   expect_offsets(view);
 }
@@ -172,18 +166,21 @@ Source SourceWriter::finish(std::string_view body, int64_t groups, int threads) 
   constexpr int64_t kLargestInt = int64_t{1} << 30;  // leaves room to step over an end
   return {
       fmt::format("#define V {}\n#define THREADS {}\ntypedef {} Index;\ntypedef {} Value;\n{}{}"
-                  "KERNEL(THREADS) void run(ARGUMENT({})) {{\nBIND({});\n{}\n}}\n",
+                  "KERNEL(THREADS) void NAME(ARGUMENT({}) SIZES) {{\nBIND({});\n{}\n}}\n",
                   lanes_, threads, largest_ < kLargestInt ? "int" : "long",
                   element_of(raw_.value_or(DType::f32)).type, kCommon, text_,
                   fmt::join(arguments_, "), ARGUMENT("), fmt::join(arguments_, "); BIND("), body),
-      groups, threads};
+      sizes_, groups, threads};
 }
 
-std::string coordinates(std::string_view number, const Shape& shape, const std::vector<int>& axes) {
+std::string SourceWriter::coordinates(std::string_view number, const Shape& shape,
+                                      const std::vector<int>& axes) {
   std::string text;
   int64_t below = 1;
   for (const int axis : axes) {
-    text += fmt::format("Index i{} = {} / {} % {}; ", axis, number, below, shape[axis]);
+    text += shape[axis] == 1 ? fmt::format("Index i{} = 0; ", axis)
+                             : fmt::format("Index i{} = {} / {}", axis, number, size(below)) +
+                                   fmt::format(" % {}; ", size(shape[axis]));
     below *= shape[axis];
   }
   return text;
@@ -197,6 +194,11 @@ std::vector<int> memory_order(const View& view) {
   };
   std::sort(axes.begin(), axes.end(), [&](int a, int b) { return key(a) < key(b); });
   return axes;
+}
+
+View as_matrix(const View& pixels) {
+  const int64_t channels = pixels.shape[1];
+  return {{pixels.dtype, {pixels.size() / channels, channels}}, {row_pitch(pixels, 1), 1}};
 }
 
 View stretched(const View& view, const Shape& shape) {

@@ -8,24 +8,6 @@ namespace {
 
 constexpr int kChannelAxis = 1;
 
-void add_picture(MapWriter& writer, const View& x) {
-  writer.add_input("x", x);
-  writer.define({{"C", x.shape[1]}, {"H", x.shape[2]}, {"W", x.shape[3]}});
-}
-
-// EACH_TAP's body has the tap (kh, kw), whether it is `inside`, and the nearest pixel (h, w).
-// Reading that pixel in any case leaves no branch between the loads.
-void add_window(MapWriter& writer, const Window& window) {
-  constexpr int64_t kMostUnrolled = 49;
-  writer.define_window(window);
-  writer.define("UNROLL", window.taps() <= kMostUnrolled ? "_Pragma(\"unroll\")" : "");
-  writer.define("EACH_TAP(body)",
-                "UNROLL for (int kh = 0; kh < KH; ++kh) UNROLL for (int kw = 0; kw < KW; ++kw) { "
-                "const Index row = i2 * SH - PH + kh * DH; const Index column = i3 * SW - PW + kw "
-                "* DW; const Index h = within(row, H); const Index w = within(column, W); "
-                "const int inside = h == row && w == column; body }");
-}
-
 // Adds an optional input, and gives the statement that adds it to the result.
 std::string add_term(MapWriter& writer, std::string_view name, const Operand* term) {
   if (term == nullptr) return "";
@@ -50,6 +32,30 @@ void add_samples(MapWriter& writer, std::string_view name, const Resize& op, int
 
 }  // namespace
 
+void add_picture(MapWriter& writer, const View& x) {
+  writer.add_input("x", x);
+  writer.sizes({{"C", x.shape[1]}, {"H", x.shape[2]}, {"W", x.shape[3]}});
+}
+
+void add_window(MapWriter& writer, const Window& window) {
+  constexpr int64_t kMostUnrolled = 49;
+  writer.define_window(window);
+  writer.define("UNROLL", window.taps() <= kMostUnrolled ? "_Pragma(\"unroll\")" : "");
+  writer.define("EACH_TAP(body)",
+                "UNROLL for (int kh = 0; kh < KH; ++kh) UNROLL for (int kw = 0; kw < KW; ++kw) { "
+                "const Index row = i2 * SH - PH + kh * DH; const Index column = i3 * SW - PW + kw "
+                "* DW; const Index h = within(row, H); const Index w = within(column, W); "
+                "const int inside = h == row && w == column; body }");
+}
+
+void add_lrn(MapWriter& writer, const Lrn& op) {
+  writer.define({{"BEFORE", (op.size - 1) / 2}, {"AFTER", op.size / 2}});
+  writer.define_float("ALPHA", op.alpha);
+  writer.define_float("BETA", op.beta);
+  writer.define_float("BIAS", op.bias);
+  writer.define("SCALE(s)", op.beta == 0.75F ? "rsqrt(s) * rsqrt(sqrt(s))" : "pow(s, -BETA)");
+}
+
 Source generate(const Conv& op, const Task& task, bool aligned) {
   const View& weights = task.input(kWeights)->view;
   const int64_t depth = weights.shape[1];
@@ -59,7 +65,8 @@ Source generate(const Conv& op, const Task& task, bool aligned) {
   add_picture(writer, task.input(kData)->view);
   writer.add_input("weights", weights, 0);
   add_window(writer, op.window);
-  writer.define({{"DEPTH", depth}, {"FILTERS", filters}, {"DEPTHWISE", depthwise}});
+  writer.sizes({{"DEPTH", depth}, {"FILTERS", filters}});
+  writer.define({{"DEPTHWISE", depthwise}});
   writer.define_activation("activate", op.activation);
   std::string terms = add_term(writer, "bias", task.input(kBias));
   terms += add_term(writer, "residual", task.input(kResidual));
@@ -78,12 +85,12 @@ Source generate(const MatMul&, const Task& task, bool aligned) {
   const View& y = task.outputs[0];
   const int last = y.rank() - 1;
   MapWriter writer(y, last, aligned, 4);
-  writer.define({{"DEPTH", task.input(0)->view.shape.back()}});
+  writer.sizes({{"DEPTH", task.input(0)->view.shape.back()}});
   for (const int side : {0, 1}) {
     // The summed axis is walked by hand, and is a broadcast one as far as the output knows.
     View view = task.input(side)->view;
     const int summed = view.rank() - 1 - side;
-    writer.define({{side == 0 ? "A_STEP" : "B_STEP", view.strides[summed]}});
+    writer.sizes({{side == 0 ? "A_STEP" : "B_STEP", view.strides[summed]}});
     writer.expect_offsets(view);
     view.shape[summed] = 1;
     writer.add_input(side == 0 ? "a" : "b", stretched(view, y.shape));
@@ -102,7 +109,7 @@ Source generate(const Pool& op, const Task& task, bool aligned) {
   add_picture(writer, task.input(0)->view);
   add_window(writer, op.window);
   writer.define({{"IS_MAX", op.kind == Pool::Kind::max}, {"COUNT_PADDING", op.count_padding}});
-  writer.define({{"END_H", op.window.pad_end[0]}, {"END_W", op.window.pad_end[1]}});
+  writer.sizes({{"END_H", op.window.pad_end[0]}, {"END_W", op.window.pad_end[1]}});
   writer.define_activation("activate", op.activation);
   const std::string bias = add_term(writer, "bias", task.input(1));
   return writer.map(R"(
@@ -122,11 +129,7 @@ Source generate(const Pool& op, const Task& task, bool aligned) {
 Source generate(const Lrn& op, const Task& task, bool aligned) {
   MapWriter writer(task.outputs[0], kChannelAxis, aligned);
   add_picture(writer, task.input(0)->view);
-  writer.define({{"BEFORE", (op.size - 1) / 2}, {"AFTER", op.size / 2}});
-  writer.define_float("ALPHA", op.alpha);
-  writer.define_float("BETA", op.beta);
-  writer.define_float("BIAS", op.bias);
-  writer.define("SCALE(s)", op.beta == 0.75F ? "rsqrt(s) * rsqrt(sqrt(s))" : "pow(s, -BETA)");
+  add_lrn(writer, op);
   return writer.map(R"(
     float sum[V];
     EACH(l) sum[l] = 0;
@@ -161,14 +164,25 @@ Source generate(const Resize& op, const Task& task, bool aligned) {
 Source generate_blocks(const View& from, const View& to, Pair block, Pair margin) {
   MapWriter writer(to, kChannelAxis, true);
   add_picture(writer, from);
-  writer.define({{"BH", block[0]}, {"BW", block[1]}, {"PH", margin[0]}, {"PW", margin[1]}});
-  return writer.map(R"(
+  writer.sizes({{"BH", block[0]}, {"BW", block[1]}, {"PH", margin[0]}, {"PW", margin[1]}});
+  return writer
+      .map(R"(
     EACH(l) {
       const Index pixel = (i1 + l) / C;
       const Index h = i2 * BH + pixel / BW - PH, w = i3 * BW + pixel % BW - PW;
       const int inside = pixel < BH * BW && h >= 0 && h < H && w >= 0 && w < W;
       v[l] = inside ? x_get(x, x_at(i0, (i1 + l) % C, h, w)) : 0.0f;
-    })");
+    })")
+      .named("blocks");
+}
+
+Source generate_unblocks(const View& from, const View& to, Pair block) {
+  MapWriter writer(to, fastest_axis(to), false, 1);
+  writer.add_input("x", from);
+  writer.sizes({{"C", to.shape[1]}, {"BH", block[0]}, {"BW", block[1]}});
+  return writer
+      .map("v[0] = x_get(x, x_at(i0, (i2 % BH * BW + i3 % BW) * C + i1, i2 / BH, i3 / BW));")
+      .named("unblocks");
 }
 
 }  // namespace lamina::gpu

@@ -52,19 +52,20 @@ Source transform(SourceWriter& writer, const Winograd& plan, int64_t items, int6
   }
   const Shape& y = plan.convolution.task.outputs[0].shape;
   writer.define({{"IN_H", in[0]}, {"IN_W", in[1]}, {"OUT_H", out[0]}, {"OUT_W", out[1]}});
-  writer.define({{"TILE_H", plan.tile[0]}, {"TILES_H", ceil_div(y[2], plan.tile[0])}});
-  writer.define({{"TILE_W", plan.tile[1]}, {"TILES_W", ceil_div(y[3], plan.tile[1])}});
-  writer.define({{"ITEMS", items}, {"CHANNELS", channels}});
-  writer.define("LOOP(i, count)", "_Pragma(\"unroll\") for (int i = 0; i < count; ++i)");
-  return writer.finish(kTransform, ceil_div(items * channels, kThreads), kThreads);
+  writer.define({{"TILE_H", plan.tile[0]}, {"TILE_W", plan.tile[1]}});
+  writer.sizes(
+      {{"TILES_H", ceil_div(y[2], plan.tile[0])}, {"TILES_W", ceil_div(y[3], plan.tile[1])}});
+  writer.sizes({{"ITEMS", items}, {"CHANNELS", channels}});
+  return writer.finish(kTransform, ceil_div(items * channels, kThreads), kThreads)
+      .named("winograd");
 }
 
-// Adds a transformed tensor, whose element for the block's cell (h, w) is then AT_POINT.
-void add_points(SourceWriter& writer, const Winograd& plan, int64_t items, int64_t channels) {
+// Adds transformed data or sums, whose element for the block's cell (h, w) is then AT_POINT.
+void add_points(SourceWriter& writer, const Winograd& plan, int64_t channels) {
   const Pair points = plan.points();
-  writer.add_argument("t", dense_view({DType::f32, {points[0], points[1], items, channels}}), 3,
-                      false);
-  writer.define("AT_POINT", "t[t_at(h, w, item, c)]");
+  writer.add_argument("t", dense_view({DType::f32, {plan.tiles(), points[0], points[1], channels}}),
+                      3, false);
+  writer.define("AT_POINT", "t[t_at(item, h, w, c)]");
 }
 
 }  // namespace
@@ -114,14 +115,29 @@ double Winograd::gain() const {
          static_cast<double>(tiles() * points()[0] * points()[1]);
 }
 
+Convolution Winograd::product() const {
+  const int64_t groups = points()[0] * points()[1];
+  const Shape& weights = convolution.input(kWeights).shape;
+  const auto matrix = [](int64_t rows, int64_t columns) {
+    return channels_last_view({DType::f32, {rows, columns, 1, 1}}, columns);
+  };
+  return {{Conv{.groups = groups},
+           {Operand{matrix(tiles(), groups * weights[1])},
+            Operand{matrix(groups * weights[0], weights[1])}},
+           {matrix(tiles(), groups * weights[0])}},
+          true};
+}
+
 Source Winograd::transform_weights() const {
   const View& weights = convolution.input(kWeights);
   const Pair kernel = convolution.window().kernel;
   SourceWriter writer(1);
   writer.add_argument("x", weights, 1, false);
-  add_points(writer, *this, weights.shape[0], weights.shape[1]);
+  writer.add_argument(
+      "t", dense_view({DType::f32, {points()[0], points()[1], weights.shape[0], weights.shape[1]}}),
+      3, false);
   writer.define("LOAD", "x[x_at(item, c, h, w)]");
-  writer.define("STORE", "AT_POINT = value");
+  writer.define("STORE", "t[t_at(h, w, item, c)] = value");
   return transform(writer, *this, weights.shape[0], weights.shape[1], kernel, points(),
                    [&](int axis, int count, int point, int tap) {
                      return toom_cook::filter_coefficient(count, static_cast<int>(kernel[axis]),
@@ -133,9 +149,9 @@ Source Winograd::transform_data() const {
   const View& x = convolution.input(kData);
   SourceWriter writer(1);
   writer.add_argument("x", x, 1, false);
-  add_points(writer, *this, tiles(), x.shape[1]);
+  add_points(writer, *this, x.shape[1]);
   writer.define_window(convolution.window());
-  writer.define({{"H", x.shape[2]}, {"W", x.shape[3]}});
+  writer.sizes({{"H", x.shape[2]}, {"W", x.shape[3]}});
   writer.define("PIXEL(h, w)", "(h >= 0 && h < H && w >= 0 && w < W ? x[x_at(n, c, h, w)] : 0.0f)");
   writer.define("LOAD", "PIXEL(top + h - PH, left + w - PW)");
   writer.define("STORE", "AT_POINT = value");
@@ -148,12 +164,12 @@ Source Winograd::transform_data() const {
 Source Winograd::transform_sums() const {
   const View& y = convolution.task.outputs[0];
   SourceWriter writer(1);
-  add_points(writer, *this, tiles(), y.shape[1]);
+  add_points(writer, *this, y.shape[1]);
   writer.add_argument("bias", convolution.input(kBias), 0, false);
   if (convolution.has_residual()) writer.add_argument("z", convolution.input(kResidual), 1, false);
   writer.add_argument("y", y, 1, false);
   writer.define_activation("activate", convolution.parts()[0].activation);
-  writer.define({{"H", y.shape[2]}, {"W", y.shape[3]}});
+  writer.sizes({{"H", y.shape[2]}, {"W", y.shape[3]}});
   writer.define("RESIDUAL", convolution.has_residual() ? "z[z_at(n, c, top + h, left + w)]" : "0");
   writer.define("LOAD", "AT_POINT");
   writer.define("STORE",

@@ -5,7 +5,6 @@
 namespace lamina::gpu {
 
 // Winograd's algorithm in float32: three transforms around one matrix product for each point.
-// Transformed tensors are dense: [point][tile or filter][channel].
 struct Winograd {
   Convolution convolution;
   Pair tile;  // of outputs
@@ -16,6 +15,10 @@ struct Winograd {
   Pair points() const;
   int64_t tiles() const;
   double gain() const;
+
+  // Of the transformed data and weights: a pointwise convolution with a group for each point, and
+  // no bias.
+  Convolution product() const;
 
   Source transform_weights() const;  // takes the weights, and their transform
   Source transform_data() const;     // takes the data, and its transform

@@ -1,0 +1,12 @@
+find_package(OpenCL 1.2 QUIET)
+find_path(CLBLAST_INCLUDE_DIR clblast.h)
+find_library(CLBLAST_LIBRARY clblast)
+if(NOT OpenCL_FOUND OR NOT CLBLAST_INCLUDE_DIR OR NOT CLBLAST_LIBRARY)
+  message(STATUS "OpenCL or CLBlast was not found, so the OpenCL module is left out")
+  return()
+endif()
+
+lamina_module(opencl clblast.cpp device.cpp driver.cpp program.cpp register_tiles.cpp)
+target_compile_definitions(lamina_opencl PRIVATE CL_TARGET_OPENCL_VERSION=120)
+target_include_directories(lamina_opencl SYSTEM PRIVATE ${CLBLAST_INCLUDE_DIR})
+target_link_libraries(lamina_opencl PRIVATE lamina_gpu OpenCL::OpenCL ${CLBLAST_LIBRARY})
