@@ -8,18 +8,18 @@
 namespace lamina::cli {
 
 // Each is defined in the file of its name.
+Command compare_command();
 Command devices_command();
 Command inspect_command();
 Command profile_command();
 Command run_command();
+Command show_command();
 
 int main(int argc, const char* const* argv) {
   try {
     const std::vector<Command> commands{
         profile_command(),  // in the order of `lamina --help`
-        run_command(),
-        inspect_command(),
-        devices_command(),
+        run_command(),     inspect_command(), show_command(), compare_command(), devices_command(),
     };
     return static_cast<int>(dispatch(commands, argc, argv));
   } catch (const std::bad_alloc&) {

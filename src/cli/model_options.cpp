@@ -19,7 +19,29 @@ void add_shape(std::map<std::string, Shape>& shapes, const std::string& text) {
   if (!shapes.emplace(text.substr(0, equals), shape).second) fail("this input has a shape already");
 }
 
+template <class Value, class Field>
+void vary(std::vector<LoadOptions>& set_ups, const std::vector<Value>& values, Field field) {
+  constexpr size_t kMaxSetUps = 1000;
+  if (values.empty()) return;
+  if (const size_t count = set_ups.size() * values.size(); count > kMaxSetUps) {
+    fail("expected a sweep of at most {} set-ups, got {} or more", kMaxSetUps, count);
+  }
+  std::vector<LoadOptions> varied;
+  for (const LoadOptions& set_up : set_ups) {
+    for (const Value& value : values) varied.emplace_back(set_up).*field = value;
+  }
+  set_ups = std::move(varied);
+}
+
 }  // namespace
+
+std::vector<LoadOptions> Sweep::set_ups(const LoadOptions& base) const {
+  std::vector<LoadOptions> all{base};
+  vary(all, precisions, &LoadOptions::precision);
+  vary(all, threads, &LoadOptions::threads);
+  vary(all, batches, &LoadOptions::batch);
+  return all;
+}
 
 void add_model(Command& command, ModelArguments& model, Sweep* sweep) {
   LoadOptions& options = model.options;

@@ -17,6 +17,9 @@ struct Sweep {
   std::vector<int64_t> batches;
   std::vector<int> threads;
   std::vector<std::string> precisions;
+
+  // Every combination, with the rest from `base`.
+  std::vector<LoadOptions> set_ups(const LoadOptions& base) const;
 };
 
 // With `sweep`, --batch, --threads and --precision take lists, which go there.

@@ -1,34 +1,50 @@
 #include "cli/console.h"
 #include "cli/model_options.h"
+#include "cli/report_options.h"
+#include "core/error.h"
 #include "image/inputs.h"
 #include "profile/export.h"
 #include "profile/profiler.h"
-#include "profile/report.h"
 
 namespace lamina::cli {
 namespace {
 
 struct Arguments {
   ModelArguments model;
+  Sweep sweep;
   std::vector<std::string> inputs;
   PreprocessOptions preprocess;
   ProfileOptions profile;
-  ReportOptions report;
-  std::vector<std::filesystem::path> files;
-  bool wide = false;
+  ReportArguments report;
   bool json = false;
 };
 
 void profile_model(const Arguments& arguments) {
-  for (const auto& file : arguments.files) check_destination(file);
-  const Session session(arguments.model.name, arguments.model.options);
-  const Profile result = profile(
-      session, load_inputs(session, arguments.inputs, arguments.preprocess), arguments.profile);
-  for (const auto& file : arguments.files) save(result, file);
-  if (arguments.json) return print(to_json(result));
-  Page page = report(result, arguments.report);
-  page.emplace_back(Facts{{"See also", "--all, --wide, --memory, --sort, --no-fuse", Tone::faint}});
-  print(to_text(page, output_terminal(arguments.wide)));
+  const auto& [options, files, wide] = arguments.report;
+  const std::string& name = arguments.model.name;
+  for (const auto& file : files) check_destination(file);
+  const std::vector<LoadOptions> set_ups = arguments.sweep.set_ups(arguments.model.options);
+  // One that is refused must not cost the results before it.
+  for (const LoadOptions& set_up : std::span(set_ups).subspan(1)) const Session trial(name, set_up);
+
+  std::vector<Profile> results;
+  for (const LoadOptions& set_up : set_ups) {
+    if (set_ups.size() > 1)
+      warn(fmt::format("set-up {} of {}", results.size() + 1, set_ups.size()));
+    const Session session(name, set_up);
+    results.push_back(profile(session, load_inputs(session, arguments.inputs, arguments.preprocess),
+                              arguments.profile));
+  }
+  for (const auto& file : files) save(results, file);
+  const bool is_sweep = results.size() > 1;
+  if (arguments.json) return print(is_sweep ? to_json(results) : to_json(results.front()));
+  Page page = is_sweep ? Page{overview(results)} : report(results.front(), options);
+  page.emplace_back(
+      Facts{{"See also",
+             is_sweep ? "-o sweep.json, then `lamina compare sweep.json` for the layers"
+                      : "--all, --wide, --memory, --sort, --no-fuse",
+             Tone::faint}});
+  print(to_text(page, output_terminal(wide)));
 }
 
 }  // namespace
@@ -36,20 +52,16 @@ void profile_model(const Arguments& arguments) {
 Command profile_command() {
   Command command{"profile", "Time and memory of every layer",
                   "  lamina profile zoo:googlenet\n"
-                  "  lamina profile model.onnx --batch 8 -o profile.json"};
+                  "  lamina profile model.onnx --batch 8 -o profile.json\n"
+                  "  lamina profile model.onnx --batch 1,8 --threads 1,2 -o sweep.json"};
   Arguments& arguments = command.runs(profile_model);
-  add_model(command, arguments.model);
+  add_model(command, arguments.model, &arguments.sweep);
   add_preprocessing(command, arguments.preprocess);
   command.option("INPUT", arguments.inputs, "", "Pictures or NAME=FILE.npy (default: seeded)");
   command.flag("--backward", arguments.profile.backward, "Time a step of training, both ways");
   command.flag("--no-fuse", arguments.profile.fuse, "One row for each source layer", false);
   command.option("--runs", arguments.profile.runs, "N", "Default: until the median is steady");
-  command.option("--sort", arguments.report.sort, "KEY", "The order of rows (default: time)")
-      .choices = sort_keys();
-  command.flag("--all", arguments.report.all_rows, "Show every row");
-  command.flag("--wide", arguments.wide, "Show every column, and whole names");
-  command.flag("--memory", arguments.report.memory, "Show the memory columns");
-  command.option("-o,--output", arguments.files, "FILE", "Also save as .json or .csv");
+  add_report(command, arguments.report);
   return command;
 }
 

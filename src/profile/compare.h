@@ -1,5 +1,7 @@
 #pragma once
 
+#include <filesystem>
+
 #include "profile/page.h"
 #include "profile/record.h"
 
@@ -61,6 +63,9 @@ Comparison compare(const std::vector<Profile>& results, const CompareOptions& op
 //  "time_ms": 0, "ratio": 0, "uncertainty": 0, "significant": false, "regression": false}]}
 std::string to_json(const Comparison& comparison);
 std::string to_csv(const Comparison& comparison);
+
+// Writes the form that the file's ending names. The file is replaced whole or not at all.
+void save(const Comparison& comparison, const std::filesystem::path& path);
 
 // Without `all_rows`, the largest changes only.
 Page report(const Comparison& comparison, bool all_rows = false);

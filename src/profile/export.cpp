@@ -1,36 +1,14 @@
 #include "profile/export.h"
 
-#include <nlohmann/json.hpp>
-
+#include "profile/facts.h"
+#include "profile/findings.h"
+#include "profile/json.h"
 #include "profile/rows.h"
 
-// Each field is listed once, with null for absent. JSON drops the nulls; CSV leaves them empty.
 namespace lamina {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
-template <class T>
-Json given(const std::optional<T>& value) {
-  return value ? Json(*value) : Json();
-}
-
-template <class Container>
-Json given(const Container& items) {
-  return items.empty() ? Json() : Json(items);
-}
-
-template <class Items, class Convert>
-Json list(const Items& items, Convert convert) {
-  Json array = Json::array();
-  for (const auto& item : items) array.push_back(convert(item));
-  return array;
-}
-
-Json merged(Json first, const Json& second) {
-  first.update(second);
-  return first;
-}
+using namespace json;
 
 Json tensor_fields(const TensorInfo& tensor) {
   return {{"name", tensor.name}, {"dtype", to_string(tensor.dtype)}, {"shape", tensor.shape}};
@@ -74,11 +52,15 @@ Json layer_fields(const LayerRecord& layer, double layers_ms) {
                  {"in_use_bytes", given(layer.in_use_bytes)},
                  {"peak_bytes", given(layer.peak_bytes)},
                  {"scratch_bytes", given(layer.scratch_bytes)},
-                 {"weight_bytes", given(layer.weight_bytes)}});
+                 {"weight_bytes", given(layer.weight_bytes)},
+                 {"expected_ms", given(layer.timing.expected_ms)},
+                 {"uncertainty", given(layer.timing.uncertainty)},
+                 {"inputs", given(layer.inputs)}});
 }
 
 Json model_fields(const ModelRecord& model) {
   return {{"name", given(model.name)},
+          {"version", given(model.version)},
           {"format", given(model.format)},
           {"file", given(model.file)},
           {"inputs", given(list(model.inputs, tensor_fields))},
@@ -88,9 +70,8 @@ Json model_fields(const ModelRecord& model) {
 }
 
 Json library_fields(const std::vector<std::pair<std::string, std::string>>& libraries) {
-  Json fields;
-  for (const auto& [name, version] : libraries) fields[name] = version;
-  return fields;
+  // By name, as they are read back, so that a record's text survives that unchanged.
+  return given(std::map<std::string, std::string>(libraries.begin(), libraries.end()));
 }
 
 Json ceiling_fields(const Ceilings& ceilings) {
@@ -105,6 +86,9 @@ Json ceiling_fields(const Ceilings& ceilings) {
 
 Json machine_fields(const MachineRecord& machine) {
   return {{"processor", given(machine.processor)},
+          {"platform", given(machine.platform)},
+          {"cpu", given(machine.cpu)},
+          {"gpu", given(machine.gpu)},
           {"instruction_set", given(machine.instruction_set)},
           {"architecture", given(machine.architecture)},
           {"os", given(machine.os)},
@@ -124,14 +108,17 @@ Json settings_fields(const SettingsRecord& settings) {
 
 Json total_fields(const Profile& profile) {
   const TotalRecord& total = profile.total;
-  return merged(timing_fields(total.timing), {{"layers_ms", profile.layers_ms()},
-                                              {"unprofiled_ms", given(total.unprofiled_ms)},
-                                              {"device_ms", given(total.device_ms)},
-                                              {"row_scale", given(total.row_scale)},
-                                              {"uncertainty", given(total.timing.uncertainty)},
-                                              {"noisy", given(total.noisy)},
-                                              {"flops", given(profile.flops())},
-                                              {"planned_bytes", given(total.planned_bytes)}});
+  return merged(timing_fields(total.timing),
+                {{"expected_ms", given(total.timing.expected_ms)},
+                 {"layers_ms", has_times(profile) ? Json(profile.layers_ms()) : Json()},
+                 {"unprofiled_ms", given(total.unprofiled_ms)},
+                 {"device_ms", given(total.device_ms)},
+                 {"row_scale", given(total.row_scale)},
+                 {"uncertainty", given(total.timing.uncertainty)},
+                 {"resolution_ms", given(total.resolution_ms)},
+                 {"noisy", given(total.noisy)},
+                 {"flops", given(profile.flops())},
+                 {"planned_bytes", given(total.planned_bytes)}});
 }
 
 Json inspected_fields(const InspectedLayer& layer) {
@@ -148,37 +135,22 @@ Json inspected_fields(const InspectedLayer& layer) {
           {"flops", layer.flops}};
 }
 
-void drop_nulls(Json& json) {
-  if (!json.is_structured()) return;
-  for (auto item = json.begin(); item != json.end();) {
-    drop_nulls(*item);
-    item = item->is_null() ? json.erase(item) : std::next(item);
-  }
+Json lifetime_fields(const TensorRecord& tensor) {
+  return {{"name", tensor.name},
+          {"bytes", tensor.bytes},
+          {"first_row", tensor.first_row},
+          {"last_row", tensor.last_row},
+          {"offset", given(tensor.offset)}};
 }
 
-std::string dump(Json json) {
-  drop_nulls(json);
-  return json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n';
+Json finding_fields(const Finding& finding) {
+  return {{"kind", finding.kind},
+          {"text", finding.text},
+          {"rows", finding.rows},
+          {"gain_ms", given(finding.gain_ms)}};
 }
 
-// A spreadsheet would run text that starts like a formula, quoted or not.
-std::string csv_text(std::string_view raw) {
-  const std::string text = printable(raw);
-  const size_t first = text.find_first_not_of(' ');
-  std::string cell =
-      first != std::string::npos && first == text.find_first_of("=+-@") ? "\"'" : "\"";
-  for (const char c : text) cell.append(c == '"' ? 2 : 1, c);
-  return cell + '"';
-}
-
-std::string csv_cell(const Json& value) {
-  if (value.is_string()) return csv_text(value.get<std::string>());
-  return value.is_null() ? "" : value.dump();
-}
-
-}  // namespace
-
-std::string to_json(const Profile& profile) {
+Json profile_fields(const Profile& profile) {
   const double layers_ms = profile.layers_ms();
   const auto fields_of_layer = [&](const LayerRecord& layer) {
     return layer_fields(layer, layers_ms);
@@ -189,24 +161,37 @@ std::string to_json(const Profile& profile) {
                    {"time_ms", given(type.sum.timing.time_ms)}},
                   work_fields(type.sum, layers_ms));
   };
-  return dump({{"format", "lamina-profile"},
-               {"version", 1},
-               {"date", given(profile.date)},
-               {"model", model_fields(profile.model)},
-               {"engine",
-                {{"name", given(profile.engine.name)},
-                 {"version", given(profile.engine.version)},
-                 {"libraries", library_fields(profile.engine.libraries)}}},
-               {"machine", machine_fields(profile.machine)},
-               {"settings", settings_fields(profile.settings)},
-               {"startup",
-                {{"load_ms", given(profile.startup.load_ms)},
-                 {"plan_ms", given(profile.startup.plan_ms)},
-                 {"pack_ms", given(profile.startup.pack_ms)},
-                 {"first_run_ms", given(profile.startup.first_run_ms)}}},
-               {"total", total_fields(profile)},
-               {"types", list(summarize_by_type(profile), fields_of_type)},
-               {"layers", list(profile.layers, fields_of_layer)}});
+  return {{"format", "lamina-profile"},
+          {"version", 1},
+          {"date", given(profile.date)},
+          {"source", given(profile.source)},
+          {"license", given(profile.license)},
+          {"notes", given(profile.notes)},
+          {"model", model_fields(profile.model)},
+          {"engine",
+           {{"name", given(profile.engine.name)},
+            {"version", given(profile.engine.version)},
+            {"libraries", library_fields(profile.engine.libraries)}}},
+          {"machine", machine_fields(profile.machine)},
+          {"settings", settings_fields(profile.settings)},
+          {"startup",
+           {{"load_ms", given(profile.startup.load_ms)},
+            {"plan_ms", given(profile.startup.plan_ms)},
+            {"pack_ms", given(profile.startup.pack_ms)},
+            {"first_run_ms", given(profile.startup.first_run_ms)}}},
+          {"total", total_fields(profile)},
+          {"types", list(summarize_by_type(profile), fields_of_type)},
+          {"findings", given(list(findings(profile), finding_fields))},
+          {"layers", list(profile.layers, fields_of_layer)},
+          {"tensors", given(list(profile.tensors, lifetime_fields))}};
+}
+
+}  // namespace
+
+std::string to_json(const Profile& profile) { return dump(profile_fields(profile)); }
+
+std::string to_json(const std::vector<Profile>& profiles) {
+  return dump(list(profiles, profile_fields));
 }
 
 std::string to_json(const Inspection& inspection) {
@@ -232,18 +217,36 @@ std::string to_json(const std::vector<DeviceInfo>& devices) {
   return dump({{"devices", list(devices, device_fields)}});
 }
 
+std::string to_trace(const Profile& profile) {
+  const auto event = [](const char* phase, const std::string& name, double us, Json arguments) {
+    return Json{{"ph", phase}, {"name", name}, {"pid", 1},
+                {"tid", 1},    {"ts", us},     {"args", std::move(arguments)}};
+  };
+  const std::string title = join({profile.engine.name, profile.model.name}, ": ");
+  Json events{event("M", "process_name", 0, {{"name", title}}),
+              event("M", "thread_name", 0, {{"name", "one typical run"}})};
+  const double layers_ms = profile.layers_ms();
+  double now_ns = 0;  // whole, as Perfetto keeps it, so that neighbours never seem to overlap
+  for (const LayerRecord& layer : profile.layers) {
+    const double ns = std::round(layer.timing.time_ms.value_or(0) * 1e6);
+    events.push_back(merged(event("X", layer.name, now_ns / 1000, layer_fields(layer, layers_ms)),
+                            {{"cat", layer.direction}, {"dur", ns / 1000}}));
+    if (const auto bytes = layer.peak_bytes) {
+      events.push_back(event("C", "Memory", now_ns / 1000, {{"bytes", *bytes}}));
+    }
+    now_ns += ns;
+  }
+  return dump({{"displayTimeUnit", "ms"}, {"traceEvents", std::move(events)}});
+}
+
 std::string to_csv(const Profile& profile) {
-  std::string csv;
-  const Json header = layer_fields({}, 0);
-  for (const auto& field : header.items()) csv += field.key() + ',';
-  csv.back() = '\n';
+  std::string csv = csv_header(layer_fields({}, 0));
   const double layers_ms = profile.layers_ms();
   for (const LayerRecord& layer : profile.layers) {
     Json fields = layer_fields(layer, layers_ms);
     fields["source_layers"] = given(join(layer.source_layers));
     fields["shapes"] = given(format_shapes(layer.shapes));
-    for (const Json& value : fields) csv += csv_cell(value) + ',';
-    csv.back() = '\n';
+    csv += csv_line(fields);
   }
   return csv;
 }

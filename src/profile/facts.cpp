@@ -2,7 +2,10 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cmath>
+
+#include "profile/findings.h"
 
 namespace lamina {
 namespace {
@@ -37,10 +40,26 @@ std::string time_line(const Profile& profile) {
 
 std::string device_line(const Profile& profile) {
   const SettingsRecord& settings = profile.settings;
-  return join({profile.machine.processor, profile.machine.instruction_set,
-               phrase("{}", settings.threads, count_of("thread")), settings.precision,
-               settings.algorithms == "direct" ? "direct algorithms" : "",
+  const MachineRecord& machine = profile.machine;
+  return join({machine.processor.empty() ? settings.device : machine.processor,
+               machine.instruction_set, phrase("{}", settings.threads, count_of("thread")),
+               settings.precision, settings.algorithms == "direct" ? "direct algorithms" : "",
                settings.fused.value_or(true) ? "" : "not fused"});
+}
+
+// What is known of the machine beyond the device that ran the layers.
+std::string machine_line(const MachineRecord& machine) {
+  std::vector<std::string> parts{machine.platform, machine.cpu, machine.gpu};
+  std::erase(parts, machine.processor);
+  return join(parts);
+}
+
+std::string directions_phrase(const Profile& profile) {
+  LayerRecord backward;
+  for (const LayerRecord& layer : profile.layers) {
+    if (layer.direction == "backward") backward.add(layer);
+  }
+  return phrase("{} of that backward", backward.timing.time_ms, format_time);
 }
 
 std::string runs_line(const Profile& profile) {
@@ -48,7 +67,9 @@ std::string runs_line(const Profile& profile) {
   return join({phrase("{}", timing.repetitions, count_of("run")) +
                    phrase(" from {}", timing.min_ms, format_time) +
                    phrase(" to {}", timing.max_ms, format_time),
-               "rows add up to " + format_time(profile.layers_ms()),
+               phrase("{} expected", timing.expected_ms, format_time),
+               has_times(profile) ? "rows add up to " + format_time(profile.layers_ms()) : "",
+               directions_phrase(profile),
                phrase("{} unprofiled", profile.total.unprofiled_ms, format_time),
                phrase("{} without copies", profile.total.device_ms, format_time)});
 }
@@ -110,9 +131,9 @@ Fact gap_note(const Profile& profile) {
 
 Fact model_fact(const ModelRecord& model) {
   const bool named_after_file = model.file.starts_with(model.name + '.');
-  return {"Model",
-          join({named_after_file ? "" : model.name, model.file, format_tensors(model.inputs),
-                phrase("{} parameters", model.parameters, format_count)})};
+  return {"Model", join({named_after_file ? "" : model.name, model.version, model.file,
+                         format_tensors(model.inputs),
+                         phrase("{} parameters", model.parameters, format_count)})};
 }
 
 Fact seeded_weights_note(const ModelRecord& model) {
@@ -123,22 +144,38 @@ Fact seeded_weights_note(const ModelRecord& model) {
                               plural(count, "layer"))};
 }
 
+bool has_times(const Profile& profile) {
+  return std::any_of(profile.layers.begin(), profile.layers.end(),
+                     [](const LayerRecord& layer) { return layer.timing.time_ms.has_value(); });
+}
+
 Facts headline(const Profile& profile) {
-  return {model_fact(profile.model),
+  Fact model = model_fact(profile.model);
+  if (profile.model.inputs.empty() && profile.settings.batch) {
+    model.text = join({model.text, fmt::format("batch {}", *profile.settings.batch)});
+  }
+  return {{"Source", profile.source.empty() ? "" : join({profile.source, profile.date})},
+          model,
           {"Device", device_line(profile)},
           {"Time", time_line(profile), Tone::strong}};
 }
 
 Facts details(const Profile& profile) {
-  return {{"Timing", runs_line(profile)},
-          {"Start-up", startup_line(profile.startup)},
-          {"Memory", memory_line(profile)},
-          {"Ceilings", phrase("{}", profile.machine.ceilings, ceilings_line)},
-          {"Software", software_line(profile)},
-          seeded_weights_note(profile.model),
-          scale_note(profile.total),
-          gap_note(profile),
-          noise_note(profile.total)};
+  Facts facts{{"Timing", runs_line(profile)},
+              {"Start-up", startup_line(profile.startup)},
+              {"Memory", memory_line(profile)},
+              {"Ceilings", phrase("{}", profile.machine.ceilings, ceilings_line)},
+              {"Machine", machine_line(profile.machine)},
+              {"Software", software_line(profile)},
+              seeded_weights_note(profile.model),
+              scale_note(profile.total),
+              gap_note(profile),
+              noise_note(profile.total)};
+  for (const std::string& note : profile.notes) facts.push_back({"Note", note});
+  for (const Finding& finding : findings(profile)) {
+    if (finding.gain_ms) facts.push_back({"Finding", finding.text});
+  }
+  return facts;
 }
 
 }  // namespace lamina

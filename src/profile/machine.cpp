@@ -4,6 +4,8 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include "backends/cpu/topology.h"
+
 namespace lamina {
 
 MachineRecord describe_machine(const DeviceInfo& device) {
@@ -13,6 +15,8 @@ MachineRecord describe_machine(const DeviceInfo& device) {
   const std::string_view release = system.release;
   const std::string_view version = release.substr(0, release.find_first_not_of("0123456789."));
   return {.processor = device.description,
+          .cpu = cpu::processor_name(),
+          .gpu = device.name == "cpu" || device.name == "reference" ? "" : device.description,
           .instruction_set = device.instruction_set,
           .architecture = system.machine,
           .os = fmt::format("{} {}", system.sysname, version),

@@ -163,6 +163,51 @@ std::string html_rows(const Facts& facts) {
   return html;
 }
 
+// Nothing in it may start emphasis, a link, a tag, a formula or a mention, or end a cell.
+std::string markdown_text(const Cell& cell) {
+  constexpr std::string_view kMarks = "\\`*_[]|~$#!";
+  std::string text;
+  for (const char c : cell.text) {
+    if (kMarks.find(c) != std::string_view::npos) text += '\\';
+    text += c == '&' ? "&amp;" : c == '<' ? "&lt;" : c == '@' ? "@&#8203;" : std::string(1, c);
+  }
+  return cell.tone == Tone::warning && !text.empty() ? "**" + text + "**" : text;
+}
+
+std::string as_markdown(const Table& table) {
+  if (table.empty()) return "";
+  const auto line = [&](auto text_of) {
+    std::string text = "|";
+    for (const Column& column : table) text += fmt::format(" {} |", text_of(column));
+    return text + '\n';
+  };
+  std::string text = line([](const Column& column) { return markdown_text({column.title}); }) +
+                     line([](const Column& column) { return column.numeric ? "--:" : "---"; });
+  for (size_t row = 0; row < table.front().cells.size(); ++row) {
+    text += line([&](const Column& column) { return markdown_text(column.cells[row]); });
+  }
+  return text;
+}
+
+std::string as_markdown(const Facts& facts) {
+  std::string text;
+  for (const Fact& fact : facts) {
+    text += fmt::format("- **{}:** {}\n", markdown_text({fact.label}), markdown_text({fact.text}));
+  }
+  return text;
+}
+
+// The blocks of a page in one form, with a blank line between them.
+template <class Form>
+std::string paragraphs(const Page& page, Form form) {
+  std::vector<std::string> parts;
+  for (const auto& block : page) {
+    parts.push_back(
+        std::visit([&](const auto& content) { return form(for_display(content)); }, block));
+  }
+  return join(parts, "\n");
+}
+
 }  // namespace
 
 void add_row(Table& table, std::vector<Cell> cells) {
@@ -171,12 +216,11 @@ void add_row(Table& table, std::vector<Cell> cells) {
 }
 
 std::string to_text(const Page& page, const Terminal& terminal) {
-  std::vector<std::string> parts;
-  for (const auto& block : page) {
-    parts.push_back(std::visit(
-        [&](const auto& content) { return as_text(for_display(content), terminal); }, block));
-  }
-  return join(parts, "\n");
+  return paragraphs(page, [&](const auto& content) { return as_text(content, terminal); });
+}
+
+std::string to_markdown(const Page& page) {
+  return paragraphs(page, [](const auto& content) { return as_markdown(content); });
 }
 
 std::string to_html(const Page& page) {

@@ -56,5 +56,6 @@ struct Terminal {
 
 std::string to_text(const Page& page, const Terminal& terminal);
 std::string to_html(const Page& page);
+std::string to_markdown(const Page& page);
 
 }  // namespace lamina

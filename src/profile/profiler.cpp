@@ -9,6 +9,7 @@
 #include "core/pages.h"
 #include "profile/machine.h"
 #include "profile/rows.h"
+#include "profile/scrub.h"
 
 namespace lamina {
 namespace {
@@ -133,6 +134,7 @@ Profile profile(const Session& session, const TensorMap& inputs, const ProfileOp
   };
   add_floors(rows, steps, ceilings);
   if (options.backward) add_held_bytes(rows, steps);
+  result.tensors = add_dataflow(rows, steps);
 
   const Measurement measured = measure(announced_run, rows.steps, options.runs);
   result.total = measured.total;
@@ -144,6 +146,7 @@ Profile profile(const Session& session, const TensorMap& inputs, const ProfileOp
   for (size_t row = 0; row < result.layers.size(); ++row) {
     result.layers[row].timing = measured.rows[row];
   }
+  scrub(result);
   return result;
 }
 

@@ -59,7 +59,10 @@ Cell rate(std::optional<double> value) { return figure(value, format_figure); }
 // Writes one table's times in one unit, and as shares of the whole.
 class Scale {
  public:
-  Scale(double largest_ms, double whole_ms) : largest_ms_(largest_ms), whole_ms_(whole_ms) {}
+  Scale(double largest_ms, const Profile& profile)
+      : largest_ms_(largest_ms),
+        whole_ms_(profile.layers_ms()),
+        resolution_ms_(profile.total.resolution_ms.value_or(0)) {}
 
   std::string_view unit() const { return in_microseconds() ? "µs" : "ms"; }
 
@@ -67,13 +70,17 @@ class Scale {
     if (!ms) return {};
     const double factor = in_microseconds() ? 1000 : 1;
     const double largest = std::max(largest_ms_, *ms) * factor;
-    const int decimals = largest >= 99.995 ? 1 : largest >= 9.9995 ? 2 : 3;
-    return {fmt::format("{:.{}f}", *ms * factor, decimals), tone};
+    const bool is_coarse = largest >= 99.995 || resolution_ms_ * factor >= 0.1;
+    const int decimals = is_coarse ? 1 : largest >= 9.9995 ? 2 : 3;
+    return {fmt::format("{}{:.{}f}", *ms < resolution_ms_ ? "<" : "",
+                        std::max(*ms, resolution_ms_) * factor, decimals),
+            tone};
   }
 
   double fraction(double ms) const { return whole_ms_ > 0 ? ms / whole_ms_ : 0; }
 
   Cell share(double ms, Tone tone = Tone::plain) const {
+    if (whole_ms_ <= 0) return {};
     const double percent = 100 * fraction(ms);
     return {fmt::format("{:.{}f}%", percent, percent >= 99.95 ? 0 : 1), tone};
   }
@@ -92,6 +99,7 @@ class Scale {
 
   double largest_ms_;
   double whole_ms_;
+  double resolution_ms_;
 };
 
 Cell ceiling(const LayerRecord& layer, const Scale& scale) {
@@ -108,8 +116,7 @@ std::string bound(const LayerRecord& layer) {
 
 std::string fused_with(const LayerRecord& layer) {
   std::vector<std::string> others = layer.source_layers;
-  std::erase(others, layer.name);
-  return join(others);
+  return std::erase(others, layer.name) > 0 ? join(others) : "";
 }
 
 // A row as its cells see it.
@@ -164,31 +171,36 @@ LayerColumns memory_columns(const Scale& scale) {
 
 std::string label(const LayerRecord& layer) {
   const size_t count = layer.source_layers.size();
-  return count > 1 ? fmt::format("{} +{}", layer.name, count - 1) : layer.name;
+  return fused_with(layer).empty() ? layer.name : fmt::format("{} +{}", layer.name, count - 1);
 }
 
 Table layer_table(const Profile& profile, const ReportOptions& options) {
-  std::vector<LayerRecord> layers = sorted(profile.layers, options.sort);
+  std::vector<LayerRecord> layers = sorted(
+      profile.layers, options.sort == "time" && !has_times(profile) ? "memory" : options.sort);
   double largest_ms = 0;
   for (const LayerRecord& layer : layers) largest_ms = std::max(largest_ms, time_of(layer));
-  const Scale scale(largest_ms, profile.layers_ms());
+  const Scale scale(largest_ms, profile);
 
   // An order that ranks nothing has no top.
   const bool ranks = options.sort != "order" && options.sort != "name" && options.sort != "type";
   if (ranks && !options.all_rows && layers.size() > kTopRows + 1) {
-    LayerRecord rest{.name = fmt::format("{} more rows", layers.size() - kTopRows)};
+    LayerRecord rest{.name = fmt::format("{} more rows", layers.size() - kTopRows),
+                     .direction = ""};
     for (size_t i = kTopRows; i < layers.size(); ++i) rest.add(layers[i]);
     layers.resize(kTopRows);
     layers.push_back(rest);
   }
 
-  const LayerColumns columns = (options.memory ? memory_columns : speed_columns)(scale);
-  Table table{layer_names()};
+  const LayerColumns columns =
+      (options.memory || !has_times(profile) ? memory_columns : speed_columns)(scale);
+  const auto is_backward = [](const LayerRecord& layer) { return layer.direction == "backward"; };
+  const bool has_backward = std::any_of(profile.layers.begin(), profile.layers.end(), is_backward);
+  Table table{layer_names(), words("Pass")};
   for (const LayerColumn& column : columns) table.push_back(column.column);
   double running_ms = 0;
   for (const LayerRecord& layer : layers) {
     running_ms += time_of(layer);
-    std::vector<Cell> cells{{label(layer)}};
+    std::vector<Cell> cells{{label(layer)}, {has_backward ? layer.direction : "", Tone::faint}};
     for (const LayerColumn& column : columns) {
       cells.push_back(column.cell({layer, scale, running_ms}));
     }
@@ -199,13 +211,13 @@ Table layer_table(const Profile& profile, const ReportOptions& options) {
 
 Table type_table(const Profile& profile) {
   const std::vector<TypeSummary> types = summarize_by_type(profile);
-  if (types.empty()) return {};
-  const Scale scale(time_of(types.front().sum), profile.layers_ms());
+  if (types.empty() || (types.size() == 1 && types.front().sum.type.empty())) return {};
+  const Scale scale(time_of(types.front().sum), profile);
   Table table{words("Type", 0, 16),  numbers("Rows"),    numbers(std::string(scale.unit())),
               numbers("Share"),      words("", 3),       numbers("FLOPs", 2),
               numbers("GFLOP/s", 1), numbers("GB/s", 2), numbers("Ceil.", 1)};
   for (const auto& [sum, count] : types) {
-    add_row(table, {{sum.type},
+    add_row(table, {{sum.type.empty() ? "not given" : sum.type},
                     {std::to_string(count)},
                     scale.time(sum.timing.time_ms, Tone::strong),
                     scale.share(time_of(sum)),
@@ -231,9 +243,44 @@ Page report(const Profile& profile, const ReportOptions& options) {
   return {headline(profile), layer_table(profile, options), type_table(profile), details(profile)};
 }
 
+Table overview(std::span<const Profile> results) {
+  Table table{numbers("#"),           words("Model", 4, 16), words("Engine", 3, 16),
+              words("Device", 3, 12), numbers("Batch"),      numbers("Threads"),
+              words("Precision"),     numbers("Time"),       numbers("±", 2),
+              numbers("Inputs/s"),    numbers("GFLOP/s", 1), numbers("Memory", 2),
+              words("Date", 5)};
+  const auto whole = [](int64_t count) { return std::to_string(count); };
+  const auto percent = [](double share) { return fmt::format("{:.1f}%", 100 * share); };
+  for (int64_t number = 0; const Profile& result : results) {
+    const SettingsRecord& settings = result.settings;
+    const double ms = result.total.timing.time_ms.value_or(result.layers_ms());
+    const auto per_ms = [&](std::optional<int64_t> count, double unit) {
+      return ms > 0 ? rate(static_cast<double>(count.value_or(0)) / ms / unit) : Cell{};
+    };
+    add_row(table, {{whole(++number), Tone::faint},
+                    {result.model.name},
+                    {join({result.engine.name, result.engine.version}, " ")},
+                    {join({settings.device, result.machine.architecture}, " ")},
+                    figure(settings.batch, whole),
+                    figure(settings.threads, whole),
+                    {settings.precision},
+                    {ms > 0 ? format_time(ms) : "", Tone::strong},
+                    figure(result.total.timing.uncertainty, percent),
+                    per_ms(settings.batch, 1e-3),
+                    per_ms(result.flops(), 1e6),
+                    bytes(result.total.planned_bytes),
+                    {result.date.substr(0, 10)}});
+  }
+  return table;
+}
+
 std::string to_text(const Profile& profile, const ReportOptions& options,
                     const Terminal& terminal) {
   return to_text(report(profile, options), terminal);
+}
+
+std::string to_markdown(const Profile& profile) {
+  return to_markdown(report(profile, {.all_rows = true}));
 }
 
 std::string to_html(const Profile& profile) { return to_html(report(profile)); }

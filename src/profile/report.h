@@ -18,6 +18,9 @@ std::vector<std::string> sort_keys();
 // The profile as people read it.
 Page report(const Profile& profile, const ReportOptions& options = {});
 
+// One line for each result.
+Table overview(std::span<const Profile> results);
+
 std::string to_text(const Profile& profile, const ReportOptions& options = {},
                     const Terminal& terminal = {});
 

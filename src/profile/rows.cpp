@@ -1,6 +1,7 @@
 #include "profile/rows.h"
 
 #include <algorithm>
+#include <set>
 
 #include "profile/text.h"
 
@@ -173,6 +174,27 @@ void add_held_bytes(Rows& rows, const std::vector<StepInfo>& steps) {
     }
     rows.records[row].held_bytes = bytes;
   }
+}
+
+std::vector<TensorRecord> add_dataflow(Rows& rows, const std::vector<StepInfo>& steps) {
+  std::vector<int64_t> row_of(steps.size());
+  for (const LayerRecord& row : rows.records) {
+    for (const size_t step : rows.steps[row.index]) row_of[step] = row.index;
+  }
+  std::vector<TensorRecord> tensors;
+  for (LayerRecord& row : rows.records) {
+    std::set<int64_t> inputs;
+    for (const size_t step : rows.steps[row.index]) {
+      for (const size_t source : steps[step].sources) inputs.insert(row_of[source]);
+      for (const auto& [bytes, last_step, offset] : steps[step].allocations) {
+        tensors.push_back({row.name, static_cast<int64_t>(bytes), row.index,
+                           std::max(row.index, row_of[last_step]), offset});
+      }
+    }
+    inputs.erase(row.index);
+    row.inputs.assign(inputs.begin(), inputs.end());
+  }
+  return tensors;
 }
 
 int64_t count_parameters(const std::vector<SourceLayer>& layers) {

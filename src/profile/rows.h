@@ -28,6 +28,9 @@ void add_floors(Rows& rows, const std::vector<StepInfo>& steps, const Ceilings& 
 // Sets how much of what each forward row allocates is still needed in the backward pass.
 void add_held_bytes(Rows& rows, const std::vector<StepInfo>& steps);
 
+// Gives the rows their edges, and returns the lifetimes of their activations.
+std::vector<TensorRecord> add_dataflow(Rows& rows, const std::vector<StepInfo>& steps);
+
 int64_t count_parameters(const std::vector<SourceLayer>& layers);
 std::vector<Shape> output_shapes(const SourceLayer& layer);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "core/error.h"
 
@@ -26,6 +27,10 @@ constexpr double kSumTolerance = 0.018;  // leaves room within the 2% that rows 
 
 using Samples = std::vector<double>;
 
+double sum_of(const Samples& samples) {
+  return std::accumulate(samples.begin(), samples.end(), 0.0);
+}
+
 // At least one sample, in ascending order.
 class Distribution {
  public:
@@ -41,12 +46,34 @@ class Distribution {
   }
   double median() const { return quantile(0.5); }
 
-  double scaled_median(double scale) const {
-    return std::clamp(median() * scale, sorted_.front(), sorted_.back());
+  // The highest peak of a Gaussian density, found as Collective Knowledge does: with two zeros
+  // added, half the deviation for a width, and at 100 points. Many samples are thinned out first.
+  double likeliest() const {
+    constexpr int kPoints = 100;
+    constexpr size_t kMaxTerms = 200;
+    if (sorted_.front() == sorted_.back()) return sorted_.front();
+    const auto count = static_cast<double>(sorted_.size());
+    const double mean = sum_of(sorted_) / (count + 2);
+    double squares = 2 * mean * mean;
+    for (const double ms : sorted_) squares += (ms - mean) * (ms - mean);
+    const double width = std::sqrt(squares / (count + 1)) / 2;
+    const auto bell = [&](double distance) { return std::exp(-std::pow(distance / width, 2) / 2); };
+    Samples terms(std::min(sorted_.size(), kMaxTerms));
+    const auto term_count = static_cast<double>(terms.size());
+    for (size_t i = 0; i < terms.size(); ++i) terms[i] = quantile(i / (term_count - 1));
+
+    std::pair<double, double> best{0, sorted_.front()};  // density and time
+    for (int point = 0; point < kPoints; ++point) {
+      const double ms = std::lerp(sorted_.front(), sorted_.back(), point / (kPoints - 1.0));
+      double density = 2 * bell(ms);
+      for (const double term : terms) density += count / term_count * bell(ms - term);
+      if (density > best.first) best = {density, ms};
+    }
+    return best.second;
   }
 
-  Timing timing(double scale = 1) const {
-    return {scaled_median(scale), median(), sorted_.front(), sorted_.back(), std::ssize(sorted_)};
+  Timing timing() const {
+    return {median(), median(), sorted_.front(), sorted_.back(), std::ssize(sorted_), likeliest()};
   }
 
  private:
@@ -67,13 +94,17 @@ std::optional<double> uncertainty(const Samples& times) {
   return std::max(interval, std::abs(drift)) / 2 / all.median();
 }
 
+double scaled_median(const Timing& row, double scale) {
+  return std::clamp(*row.median_ms * scale, *row.min_ms, *row.max_ms);
+}
+
 // An interruption lands on a different row in each run. The rows' medians then leave it out, while
 // the median run includes it. If they fall short so, this finds the one factor that makes them add
 // up, with no row beyond its own samples. A higher quantile would instead blame the unlucky rows.
-double scale_that_adds_up(const std::vector<Distribution>& rows, double target_ms) {
+double scale_that_adds_up(const std::vector<Timing>& rows, double target_ms) {
   const auto sum_at = [&](double scale) {
     double sum = 0;
-    for (const Distribution& row : rows) sum += row.scaled_median(scale);
+    for (const Timing& row : rows) sum += scaled_median(row, scale);
     return sum;
   };
   if (std::abs(sum_at(1) - target_ms) <= kSumTolerance * target_ms) return 1;
@@ -121,22 +152,22 @@ class Sampler {
   }
 
   Measurement finish() && {
-    std::vector<Distribution> rows;
+    std::vector<Timing> rows;
     rows.reserve(row_ms_.size());
-    for (Samples& samples : row_ms_) rows.emplace_back(std::move(samples));
+    for (Samples& samples : row_ms_) rows.push_back(summarize(std::move(samples)));
     // The aim is the steps' own sum. Time that a run spends outside its steps stays a visible gap.
     const double scale = scale_that_adds_up(rows, Distribution(sum_ms_).median());
     const Distribution wall(wall_ms_);
-    Measurement result{.total = {.timing = wall.timing(),
+    Measurement result{.total = {.timing = summarize(wall_ms_),
                                  .unprofiled_ms = Distribution(unprofiled_ms_).median(),
                                  .row_scale = scale}};
-    result.total.timing.uncertainty = uncertainty(wall_ms_);
     if (count() >= kMinRuns) {
       const double quartile_range = wall.quantile(0.75) - wall.quantile(0.25);
       result.total.noisy = result.total.timing.uncertainty.value_or(0) > kNoisyUncertainty ||
                            quartile_range > kNoisyQuartileRange * wall.median();
     }
-    for (const Distribution& row : rows) result.rows.push_back(row.timing(scale));
+    for (Timing& row : rows) row.time_ms = scaled_median(row, scale);
+    result.rows = std::move(rows);
     return result;
   }
 
@@ -153,6 +184,26 @@ class Sampler {
 };
 
 }  // namespace
+
+Timing summarize(std::vector<double> times) {
+  const std::optional<double> half_interval = uncertainty(times);
+  Timing timing = Distribution(std::move(times)).timing();
+  timing.uncertainty = half_interval;
+  return timing;
+}
+
+Timing summarize_by_mean(std::vector<double> times) {
+  const double mean = sum_of(times) / static_cast<double>(times.size());
+  Timing timing = summarize(std::move(times));
+  timing.time_ms = std::clamp(mean, *timing.min_ms, *timing.max_ms);
+  return timing;
+}
+
+Timing summarize_over(size_t runs, std::vector<double> times) {
+  if (times.size() == runs) return summarize_by_mean(std::move(times));
+  return {.time_ms = sum_of(times) / static_cast<double>(runs),
+          .repetitions = static_cast<int64_t>(runs)};
+}
 
 Measurement measure(const TimedRun& run, const RowSteps& rows, std::optional<int64_t> runs) {
   const size_t capacity = std::max(kMaxSamples / (rows.size() + 3), kMinRuns);

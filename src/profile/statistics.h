@@ -22,4 +22,11 @@ struct Measurement {
 // steady or a few seconds have passed. It knows no clock but the times that `run` returns.
 Measurement measure(const TimedRun& run, const RowSteps& rows, std::optional<int64_t> runs);
 
+// Every figure of at least one time, with the median or the mean as the typical one.
+Timing summarize(std::vector<double> times);
+Timing summarize_by_mean(std::vector<double> times);
+
+// The mean time in a run, of something that need not happen just once in each.
+Timing summarize_over(size_t runs, std::vector<double> times);
+
 }  // namespace lamina

@@ -165,10 +165,9 @@ TEST(Save, RefusesByName) {
   const testing::TemporaryFolder folder;
   fs::create_directory(folder.path() / "folder.json");
   const auto saving = [&](const char* name) {
-    return [&, name] { save({}, folder.path() / name); };
+    return [&, name] { save(Profile{}, folder.path() / name); };
   };
   EXPECT_THAT(saving("a.txt"), fails_with("got '.txt'"));
-  EXPECT_THAT(saving("a.trace.json"), fails_with("got '.trace.json'"));
   EXPECT_THAT(saving("missing/a.json"), fails_with("No such file or directory"));
   EXPECT_THAT(saving("folder.json"), fails_with("not a regular file"));
 }

@@ -1,0 +1,120 @@
+#include <algorithm>
+
+#include "core/error.h"
+#include "profile/readers/readers.h"
+#include "profile/readers/table.h"
+#include "profile/statistics.h"
+
+// OpenVINO's performance counters, as its samples print them and as benchmark_app saves them.
+namespace lamina::readers {
+namespace {
+
+LayerRecord counter(std::string_view name, std::string_view status, std::string_view type,
+                    std::string_view kernel, double ms) {
+  std::string_view layer = name;
+  if (layer.starts_with("subgraph") && contains(layer, ": ")) layer = split(layer, ": ").back();
+  remove_suffix(layer, "/WithoutBiases");
+  return {.name = std::string(name),
+          .type = std::string(type),
+          .source_layers = {std::string(layer)},
+          .kernel = std::string(status.ends_with("EXECUTED") ? kernel : "no step"),
+          .timing = {ms}};
+}
+
+// "conv1 EXECUTED layerType: Convolution realTime: 49 cpu: 49 execType: jit_avx2_FP32", in
+// microseconds. Later releases print "realTime (ms):", in another order.
+LayerRecord printed_counter(const Line& line) {
+  const auto word_after = [&](std::string_view label) {
+    return contains(line.text, label) ? split(trim(split(line.text, label)[1])).front() : "";
+  };
+  const Words head = split(trim(split(line.text, "layerType:").front()));
+  std::optional<double> ms = line.real_after("realTime (ms):");
+  if (const auto us = line.real_after("realTime:")) ms = *us / 1000;
+  if (!ms || head.size() < 2) line.expected("a name, a status, layerType and realTime");
+  return counter(span_of(head, 0, head.size() - 1), head.back(), word_after("layerType:"),
+                 word_after("execType:"), *ms);
+}
+
+void read_csv_row(const Header& header, const Line& line, Profile& request) {
+  const Words cells = header.cells(line);
+  const auto cell = [&](std::string_view title) { return header.cell(cells, title); };
+  const std::string_view status = cell("execStatus");
+  if (status.ends_with("EXECUTED") || status.ends_with("NOT_RUN") || status.ends_with("_OUT")) {
+    if (cells.size() > header.size()) line.expected("one value for each column");
+    request.layers.push_back(counter(cell("layerName"), status, cell("layerType"), cell("execType"),
+                                     line.real(cell("realTime (ms)"))));
+  } else if (cell("layerName") == "Total" && !cell("realTime (ms)").empty()) {
+    request.total.timing.time_ms = line.real(cell("realTime (ms)"));
+  } else if (contains(line.text, "EXECUTED")) {
+    line.expected("one value for each column");
+  }
+}
+
+Profile json_request(const Node& node) {
+  Profile request{.total = {.timing = {node["total_real_time"].real()}}};
+  for (const Node& row : node["nodes"].required().items()) {
+    request.layers.push_back(counter(row["name"].required().text(), row["status"].text(),
+                                     row["node_type"].text(), row["exec_type"].text(),
+                                     *row["real_time"].required().real()));
+  }
+  return request;
+}
+
+Results merge_requests(Results requests) {
+  std::erase_if(requests, [](const Profile& request) { return request.layers.empty(); });
+  if (requests.empty()) return {};
+  const auto is_idle = [](const Profile& request) { return request.layers_ms() == 0; };
+  if (!std::all_of(requests.begin(), requests.end(), is_idle)) std::erase_if(requests, is_idle);
+  const bool has_total = requests.front().total.timing.time_ms.has_value();
+  for (Profile& request : requests) {
+    if (!has_total) request.total.timing.time_ms = request.layers_ms();
+  }
+  Profile result =
+      requests.size() == 1 ? requests.front() : merge_runs(requests, summarize_by_mean);
+  result.source = "OpenVINO counters";
+  result.engine.name = "OpenVINO";
+  result.notes.emplace_back("The total adds up the layers, and is not wall time.");
+  const auto is_cut = [](const LayerRecord& row) { return row.name.ends_with("..."); };
+  if (std::any_of(result.layers.begin(), result.layers.end(), is_cut)) {
+    result.notes.emplace_back(
+        "The log cuts long names short. A report saved as CSV has them whole.");
+  }
+  return {result};
+}
+
+}  // namespace
+
+Results read_openvino_log(const Log& log) {
+  Results requests(1);
+  std::optional<Header> header;
+  for (const Line& line : log.lines) {
+    const bool is_header = contains(line.text, "layerName") && contains(line.text, "realTime");
+    if (is_header) header.emplace(line);
+    if (is_header || line.after("Performance counts for")) {
+      if (!requests.back().layers.empty()) requests.emplace_back();
+    } else if (contains(line.text, "layerType:")) {
+      requests.back().layers.push_back(printed_counter(line));
+    } else if (header) {
+      read_csv_row(*header, line, requests.back());
+    } else if (line.after("Total time:") && !requests.back().layers.empty()) {
+      const double per_ms = contains(line.text, "microseconds") ? 1000 : 1;
+      if (contains(line.text, "microseconds") || contains(line.text, "milliseconds")) {
+        requests.back().total.timing.time_ms = *line.real_after("Total time:") / per_ms;
+      }
+      requests.emplace_back();
+    }
+  }
+  return merge_requests(std::move(requests));
+}
+
+Results read_openvino_json(const Node& document) {
+  Results requests;
+  for (const Node& node : document["detailed_performance"].items()) {
+    requests.push_back(json_request(node));
+  }
+  if (const Node node = document["avg_performance"]) requests.push_back(json_request(node));
+  if (document["total_real_time"]) requests.push_back(json_request(document));
+  return merge_requests(std::move(requests));
+}
+
+}  // namespace lamina::readers
