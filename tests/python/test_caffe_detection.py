@@ -45,8 +45,9 @@ def in_opencv(inputs, *files):
 
 
 def real_rows(output):
-    """OpenCV fills its list up with rows of zeros."""
-    return output[0, 0][output[0, 0].any(axis=1)]
+    """OpenCV fills its list up with rows of zeros, and does not group it by class."""
+    rows = output[0, 0][output[0, 0].any(axis=1)]
+    return rows[np.lexsort((-rows[:, 2], rows[:, 1], rows[:, 0]))]
 
 
 @pytest.mark.parametrize("device", ["cpu", "reference"])
@@ -56,7 +57,6 @@ def real_rows(output):
         ("code_type: CENTER_SIZE", 1, 1, VARIANCES + " clip: false"),
         ("code_type: CENTER_SIZE clip: true", 3, 1, VARIANCES + " clip: true step: 11"),
         ("code_type: CORNER", 2, 1, "variance: 0.05 clip: false offset: 0.25"),
-        ("code_type: CORNER variance_encoded_in_target: true", 1, 1, VARIANCES + " clip: false"),
         ("code_type: CENTER_SIZE", 2, 4, VARIANCES + " clip: false step_h: 9 step_w: 13"),
     ],
 )
@@ -77,10 +77,12 @@ def test_no_box_gives_a_row_for_each_image(tmp_path):
     assert [tuple(port.shape) for port in model.outputs] == [(1, 1, None, 7)]
 
 
-def test_corner_offsets_scale_with_the_prior(tmp_path):
-    path, inputs = detector(tmp_path, "code_type: CORNER_SIZE keep_top_k: 1", priors="")
+@pytest.mark.parametrize(("encoded", "gain"), [("false", 10), ("true", 1)])
+def test_corner_offsets_scale_with_the_prior(tmp_path, encoded, gain):
+    settings = f"code_type: CORNER_SIZE keep_top_k: 1 variance_encoded_in_target: {encoded}"
+    path, inputs = detector(tmp_path, settings, priors="")
     inputs["conf"][0, 1] = 2  # the first prior: 14 pixels around (6, 7.5)
-    inputs["loc"][0, :4] = [10, 0, 0, -5]
+    inputs["loc"][0, :4] = [gain, 0, 0, -gain / 2]
     expected = [0, 1, 2, (-1 + 14) / 60, 0.5 / 45, 13 / 60, (14.5 - 7) / 45]
     np.testing.assert_allclose(lamina.load(path).run(inputs)["boxes"], [[[expected]]], atol=1e-6)
 
@@ -133,6 +135,7 @@ def test_wechat_finds_a_qr_code(cli, shared_data, tmp_path):
 
 def test_ultraface_is_the_same_in_both_formats(shared_data):
     runtime = pytest.importorskip("onnxruntime")
+    runtime.set_default_logger_severity(3)  # it warns of every weight of so old a file
     folder = shared_data / "caffe/trained/ultraface"
     photograph = cv2.imread(shared_data / "images/grace_hopper.jpg")
     inputs = {"input": cv2.dnn.blobFromImage(photograph, 1 / 128, (320, 240), (127,) * 3, True)}

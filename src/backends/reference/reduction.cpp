@@ -44,16 +44,14 @@ Wide fold(Reduce::Kind kind, const std::vector<Wide>& values) {
 template <class Transform>
 void map_lines(const Tensor& x, int axis, Tensor& y, const Transform& transform) {
   const Strides strides = dense_view(x.type()).strides;
-  const std::span<const float> in = x.values<float>();
-  const std::span<float> out = y.mutable_values<float>();
+  const ElementReader in(x);
+  const ElementWriter out(y);
   Shape starts = x.shape();
   std::vector<double> line(std::exchange(starts[axis], 1));
   for_each_element<1>(starts, {strides}, [&](int64_t, const auto& at) {
-    for (size_t i = 0; i < line.size(); ++i) line[i] = in[at[0] + i * strides[axis]];
+    for (size_t i = 0; i < line.size(); ++i) line[i] = in.get<double>(at[0] + i * strides[axis]);
     transform(line);
-    for (size_t i = 0; i < line.size(); ++i) {
-      out[at[0] + i * strides[axis]] = static_cast<float>(line[i]);
-    }
+    for (size_t i = 0; i < line.size(); ++i) out.set(at[0] + i * strides[axis], line[i]);
   });
 }
 
@@ -80,9 +78,12 @@ void compute(const Reduce& op, const Inputs& in, Tensor& y) {
 void compute(const Softmax& op, const Inputs& in, Tensor& y) {
   map_lines(*in[0], op.axis, y, [&](std::vector<double>& line) {
     const double peak = fold(Reduce::Kind::max, line);
-    double sum = 0;
-    for (const double x : line) sum += std::exp(x - peak);
-    for (double& x : line) x = op.logarithm ? x - peak - std::log(sum) : std::exp(x - peak) / sum;
+    // The sum less the peak's own 1, beside which small terms would be lost.
+    auto rest = static_cast<double>(std::count(line.begin(), line.end(), peak) - 1);
+    for (const double x : line) rest += x - peak == 0 ? 0 : std::exp(x - peak);
+    for (double& x : line) {
+      x = op.logarithm ? x - peak - std::log1p(rest) : std::exp(x - peak) / (1 + rest);
+    }
   });
 }
 

@@ -1,5 +1,7 @@
 #include "graph/ops/reduction.h"
 
+#include "core/error.h"
+
 namespace lamina {
 
 TensorType Reduce::infer(const Operands& in) const {
@@ -15,7 +17,8 @@ int64_t Reduce::flops(const Operands& in, const TensorType&) const { return in[0
 
 TensorType Softmax::infer(const Operands& in) const {
   check_axis(axis, in[0].rank());
-  return {DType::f32, in.floats(0, "input")};
+  if (!is_floating(in[0].dtype)) fail("the input is {}, expected floats", to_string(in[0].dtype));
+  return in[0];
 }
 
 int64_t Softmax::flops(const Operands&, const TensorType& out) const { return 5 * out.size(); }

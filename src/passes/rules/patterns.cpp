@@ -138,4 +138,20 @@ ValueId match_layer_norm(Rewriter& rewriter, const Node& node) {
   return kAbsent;
 }
 
+ValueId match_log_softmax(Rewriter& rewriter, const Node& node) {
+  const auto source = [&](const Node* of, size_t index = 0) {
+    return of == nullptr ? nullptr : rewriter.producer(of->input(index));
+  };
+  const Node* logarithm = source(&node, 1);
+  const auto* sum = op_of<Reduce>(source(logarithm));
+  const Node* power = source(source(logarithm));
+  const bool is_match =
+      computes(&node, Binary::Kind::subtract) && computes(logarithm, Activation{Kind::log}) &&
+      sum != nullptr && sum->kind == Reduce::Kind::sum && sum->axes.size() == 1 &&
+      computes(power, Activation{Kind::exp}) && power->inputs[0] == node.inputs[0] &&
+      is_floating(rewriter.graph().type(node.output()).dtype);
+  return is_match ? rewriter.add(Softmax{sum->axes[0], true}, power->inputs, power->layers)
+                  : kAbsent;
+}
+
 }  // namespace lamina

@@ -21,6 +21,8 @@ void nest_concats(Graph& graph);
 // patterns.cpp: functions that exporters spell out in several ops
 ValueId match_activation(Rewriter& rewriter, const Node& node);
 ValueId match_layer_norm(Rewriter& rewriter, const Node& node);
+// x - log(sum(exp(x))), which step by step would round small terms away.
+ValueId match_log_softmax(Rewriter& rewriter, const Node& node);
 
 // affine.cpp: arithmetic with one constant for each channel
 ValueId binary_to_affine(Rewriter& rewriter, const Node& node);

@@ -41,7 +41,8 @@ class ElementwiseKernel final : public OpKernel {
         activation_(activation_of(task.op)),
         arithmetic_(choose_arithmetic(task.op)),
         tiling_(matrices_of(task)),
-        joins_rows_(tiling_.matrices().columns.size < kShortRow && is_dense(0)) {
+        joins_rows_(is_dense(0) &&
+                    (tiling_.matrices().columns.size < kShortRow || has_ragged_rows())) {
     const bool may_repeat = !std::holds_alternative<Unary>(task.op);
     for (size_t operand = 0; operand < staged_.size(); ++operand) {
       const Steps steps = tiling_.matrices().steps(operand);
@@ -70,6 +71,16 @@ class ElementwiseKernel final : public OpKernel {
     const Matrices& matrices = tiling_.matrices();
     const Steps steps = matrices.steps(operand);
     return steps.column == 1 && steps.row == matrices.columns.size;
+  }
+
+  // Rows that end within a vector are joined too, as for a PReLU of 28 channels, if that only takes
+  // repeating one row. In place, each row's first load would wait for the masked store before it.
+  bool has_ragged_rows() const {
+    const Matrices& matrices = tiling_.matrices();
+    for (size_t operand = 1; operand < Offsets().size(); ++operand) {
+      if (!is_dense(operand) && matrices.steps(operand).row != 0) return false;
+    }
+    return matrices.columns.size % kShortRow != 0 && matrices.columns.size < 8 * kShortRow;
   }
 
   void compute(const Tile& tile, const std::array<const float*, 3>& inputs, float* output,

@@ -90,23 +90,33 @@ class SoftmaxKernel final : public LinesKernel {
     const auto x = walk.strand(input(buffers) + at[1], 1);
     const auto y = walk.strand(buffers.output() + at[0], 0);
     const Bundle peak = walk.fold<Maximum>([x](const Spot& spot) HWY_ATTR { return x.get(spot); });
+    const auto shifted = [=](const Spot& spot) HWY_ATTR { return x.get(spot) - peak[spot.vector]; };
+    if (logarithm_) return write_logarithms(walk, shifted, y);
     Bundle sum = walk.fold<Sum>([=](const Spot& spot) HWY_ATTR {
-      const Vec power = exponential(x.get(spot) - peak[spot.vector]);
+      const Vec power = exponential(shifted(spot));
       y.set(spot, power);
       return power;
     });
-    if (logarithm_) {
-      walk.map_totals(sum, [&](Vec total) HWY_ATTR {
-        return hn::IfThenElse(hn::IsNaN(total), total, hn::Log(kFloats, total));
-      });
-      walk.for_each([&](const Spot& spot) HWY_ATTR {
-        y.set(spot, x.get(spot) - peak[spot.vector] - sum[spot.vector]);
-      });
-    } else {
-      walk.map_totals(sum, [&](Vec total) HWY_ATTR { return splat(1) / total; });
-      walk.for_each([&](const Spot& spot)
-                        HWY_ATTR { y.set(spot, y.get(spot) * sum[spot.vector]); });
-    }
+    walk.map_totals(sum, [&](Vec total) HWY_ATTR { return splat(1) / total; });
+    walk.for_each([&](const Spot& spot) HWY_ATTR { y.set(spot, y.get(spot) * sum[spot.vector]); });
+  }
+
+  // Sums all but the peak's own 1, beside which small terms would be lost.
+  template <class Shifted>
+  static void write_logarithms(const Walk& walk, const Shifted& shifted, const Strand<float>& y) {
+    const Bundle peaks = walk.fold<Sum>([=](const Spot& spot) HWY_ATTR {
+      return hn::IfThenElseZero(shifted(spot) == zero(), splat(1));
+    });
+    Bundle rest = walk.fold<Sum>([=](const Spot& spot) HWY_ATTR {
+      const Vec exponent = shifted(spot);
+      return hn::IfThenZeroElse(exponent == zero(), exponential(exponent));
+    });
+    for (int i = 0; i < kBundleVectors; ++i) rest[i] = rest[i] + (peaks[i] - splat(1));
+    walk.map_totals(rest, [&](Vec total) HWY_ATTR {
+      return hn::IfThenElse(hn::IsNaN(total), total, hn::Log1p(kFloats, total));
+    });
+    walk.for_each([&](const Spot& spot)
+                      HWY_ATTR { y.set(spot, shifted(spot) - rest[spot.vector]); });
   }
 
   bool logarithm_;

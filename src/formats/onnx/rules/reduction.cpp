@@ -21,11 +21,6 @@ Rule reduction(Reduce::Kind kind, Activation before = {}, Activation after = {})
     if (!layer.flag("noop_with_empty_axes") && axes.empty()) axes = axes_from(0, rank);
     std::sort(axes.begin(), axes.end());
 
-    // Small terms would be lost, so that a spelt-out softmax or norm would come out wrong.
-    const DType dtype = layer.dtype(layer.input(0));
-    if (kind == Reduce::Kind::sum && is_floating(dtype) && size_of(dtype) < sizeof(float)) {
-      fail("the input is {}, expected float32", to_string(dtype));
-    }
     ValueId y = apply(layer, before, layer.input(0));
     if (!axes.empty()) y = layer.add(Reduce{kind, axes}, {y});
     y = apply(layer, after, y);
