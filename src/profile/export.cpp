@@ -33,6 +33,10 @@ Json work_fields(const LayerRecord& layer, double layers_ms) {
           {"ceiling_share", given(layer.ceiling_share())}};
 }
 
+Json kernel_fields(const DeviceKernel& kernel) {
+  return {{"name", kernel.name}, {"time_ms", kernel.time_ms}};
+}
+
 Json layer_fields(const LayerRecord& layer, double layers_ms) {
   Json fields{{"index", layer.index},
               {"name", layer.name},
@@ -55,7 +59,10 @@ Json layer_fields(const LayerRecord& layer, double layers_ms) {
                  {"weight_bytes", given(layer.weight_bytes)},
                  {"expected_ms", given(layer.timing.expected_ms)},
                  {"uncertainty", given(layer.timing.uncertainty)},
-                 {"inputs", given(layer.inputs)}});
+                 {"inputs", given(layer.inputs)},
+                 {"held_bytes", given(layer.held_bytes)},
+                 {"error", given(layer.error)},
+                 {"device_kernels", given(list(layer.device_kernels, kernel_fields))}});
 }
 
 Json model_fields(const ModelRecord& model) {

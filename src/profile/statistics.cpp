@@ -193,6 +193,7 @@ Timing summarize(std::vector<double> times) {
 }
 
 Timing summarize_by_mean(std::vector<double> times) {
+  if (times.size() == 1) return {.time_ms = times.front(), .repetitions = 1};
   const double mean = sum_of(times) / static_cast<double>(times.size());
   Timing timing = summarize(std::move(times));
   timing.time_ms = std::clamp(mean, *timing.min_ms, *timing.max_ms);

@@ -66,6 +66,7 @@ class Net {
     } else if (const auto name = line.after("Creating Layer ")) {
       layers_.push_back({.index = std::ssize(layers_), .name = std::string(*name)});
       layers_.back().type = types_[layers_.back().name];
+      if (layers_.back().type.empty() && name->ends_with("_split")) layers_.back().type = "Split";
       tops_.clear();
     } else if (line.after("Network initialization done")) {
       is_set_up_ = true;

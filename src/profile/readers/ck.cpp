@@ -134,8 +134,7 @@ void add_features(Profile& result, const Node& point) {
                     .gpu = platform["gpu"]["name"].text(),
                     .os = platform["os"]["name"].text()};
   std::erase(result.machine.platform, '\0');  // from a device tree
-  const std::string weights = point["choices"]["env"]["CK_CAFFE_MODEL_WEIGHTS"].text();
-  result.model.file = weights;
+  result.model.file = point["choices"]["env"]["CK_CAFFE_MODEL_WEIGHTS"].text();
   const std::string command = point["choices"]["cmd_key"].text();
   const bool has_gpu = !result.machine.gpu.empty();
   set_device(result, command == "time_gpu"               ? "gpu"

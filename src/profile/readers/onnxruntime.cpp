@@ -32,7 +32,7 @@ LayerRecord describe(std::string_view name, const TraceEvent& event) {
                   .type = event.op_name,
                   .source_layers = {source_layer(name)},
                   .shapes = event.output_shapes,
-                  .kernel = event.provider};
+                  .kernel = std::string(split(event.provider, "ExecutionProvider").front())};
   if (const auto bytes = parse_figure(event.output_size))
     row.allocated_bytes = std::llround(*bytes);
   return row;
