@@ -142,7 +142,7 @@ void bind_model(nb::module_& module) {
              "device"_a = "cpu", "precision"_a = "f32", "threads"_a = nb::none(),
              "inputs"_a = nb::none(), "outputs"_a = nb::none(), "batch"_a = nb::none(),
              "shapes"_a = nb::none(), "algorithms"_a = "auto",
-             "Opens an .onnx or .prototxt file, or 'zoo:NAME'.");
+             "Opens an .onnx, .prototxt, .pb or .pbtxt file, or 'zoo:NAME'.");
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
 find_package(Protobuf REQUIRED)
 
-lamina_library(formats GLOBS *.cpp *.proto PUBLIC lamina_reference PRIVATE protobuf::libprotobuf)
+lamina_library(formats GLOBS *.cpp *.proto PUBLIC lamina_reference PRIVATE lamina_passes protobuf::libprotobuf)
 
 # A schema at formats/caffe/schema.proto is included as "formats/caffe/schema.pb.h".
 set(generated ${PROJECT_BINARY_DIR}/generated)

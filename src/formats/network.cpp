@@ -7,6 +7,8 @@
 #include "core/mapped_file.h"
 #include "formats/caffe/network.h"
 #include "formats/onnx/network.h"
+#include "formats/tensorflow/network.h"
+#include "formats/tensorflow/reader.h"
 #include "formats/zoo/zoo.h"
 
 namespace lamina {
@@ -53,6 +55,30 @@ std::unique_ptr<Network> open_caffe(std::string_view prototxt, NetworkInfo origi
   return caffe::open(prototxt, std::move(origin), options);
 }
 
+std::unique_ptr<Network> open_tensorflow(const path& file, const OpenOptions& options) {
+  const std::shared_ptr<const MappedFile> content = open_content(file);
+  tensorflow::Definition graph = with_context(file.string(), [&] {
+    return ending(file) == ".pb" ? tensorflow::read_binary(*content)
+                                 : tensorflow::read_text(content->bytes());
+  });
+  return tensorflow::open(std::move(graph),
+                          {.name = file.stem().string(), .format = "tensorflow", .path = file},
+                          options);
+}
+
+std::unique_ptr<Network> open_built_in(const std::string& name, const OpenOptions& options) {
+  auto definition = zoo::definition(name);
+  NetworkInfo origin{.name = name, .format = "zoo"};
+  if (const auto* prototxt = std::get_if<std::string>(&definition)) {
+    return open_caffe(*prototxt, std::move(origin), options);
+  }
+  if (options.weights) {
+    fail("the weights of zoo:{} come in a frozen graph: give that .pb file as the model", name);
+  }
+  return tensorflow::open(std::get<tensorflow::Definition>(std::move(definition)),
+                          std::move(origin), options);
+}
+
 [[noreturn]] void fail_on_caffemodel(const std::string& model, const OpenOptions& options) {
   if (options.weights && ending(*options.weights) == ".prototxt") {
     fail("the files are swapped: give {} as the model, with --weights {}",
@@ -64,23 +90,24 @@ std::unique_ptr<Network> open_caffe(std::string_view prototxt, NetworkInfo origi
 }  // namespace
 
 std::unique_ptr<Network> open_network(const std::string& model, const OpenOptions& options) {
-  if (model.starts_with(kZooPrefix)) {
-    const std::string name = model.substr(kZooPrefix.size());
-    return open_caffe(zoo::prototxt(name), {.name = name, .format = "zoo"}, options);
-  }
+  if (model.starts_with(kZooPrefix)) return open_built_in(model.substr(kZooPrefix.size()), options);
   const path file = model;
   const std::string kind = ending(file);
   if (kind == ".prototxt") {
     return open_caffe(open_content(file)->bytes(),
                       {.name = file.stem().string(), .format = "caffe", .path = file}, options);
   }
+  const bool is_tensorflow = kind == ".pb" || kind == ".pbtxt";
+  if (options.weights && (is_tensorflow || kind == ".onnx")) {
+    fail("{} holds its own weights; --weights is for Caffe networks", model);
+  }
+  if (is_tensorflow) return open_tensorflow(file, options);
   if (kind == ".onnx") {
-    if (options.weights) fail("{} holds its own weights; --weights is for Caffe networks", model);
     open_content(file);
     return onnx::open(file, options);
   }
   if (kind == ".caffemodel") fail_on_caffemodel(model, options);
-  fail("'{}' is not a model: expected an .onnx or .prototxt file, or zoo:NAME", model);
+  fail("'{}' is not a model: expected an .onnx, .prototxt, .pb or .pbtxt file, or zoo:NAME", model);
 }
 
 }  // namespace lamina

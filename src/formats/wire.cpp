@@ -57,11 +57,15 @@ void parse(std::string_view bytes, MessageLite& message, const Intercept& interc
   merge(bytes.substr(merged), message);
 }
 
-Tensor tensor_in(const MappedFile& file, std::string_view payload, TensorType type) {
+void check_size(std::string_view payload, const TensorType& type) {
   if (payload.size() != type.byte_size()) {
     fail("it has {} bytes of data, but {} {} needs {}", payload.size(), to_string(type.dtype),
          to_string(type.shape), type.byte_size());
   }
+}
+
+Tensor tensor_in(const MappedFile& file, std::string_view payload, TensorType type) {
+  check_size(payload, type);
   if (payload.empty()) return Tensor::zeros(std::move(type));
   return file.tensor_at(static_cast<size_t>(payload.data() - file.bytes().data()), std::move(type));
 }

@@ -23,8 +23,11 @@ using Intercept = std::function<bool(int number, std::string_view payload)>;
 void parse(std::string_view bytes, google::protobuf::MessageLite& message,
            const Intercept& intercept = {});
 
-// The elements in `payload`, which lies within the file's bytes, as a deferred tensor.
-// Throws unless they fill `type` exactly.
+// Throws unless the elements in `payload` fill `type` exactly.
+void check_size(std::string_view payload, const TensorType& type);
+
+// The elements in `payload`, which lies within the file's bytes, as a deferred tensor. Checks their
+// size.
 Tensor tensor_in(const MappedFile& file, std::string_view payload, TensorType type);
 
 }  // namespace lamina::wire

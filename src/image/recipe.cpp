@@ -61,6 +61,7 @@ Recipe base_recipe(const NetworkInfo& network, std::optional<Extent> size,
     return recipe;
   };
   if (!options.preset.empty()) return named(options.preset);
+  if (network.takes_raw_pixels) return {.source = "the model's own steps"};
   std::optional<Recipe> recipe = read_companion_recipe(network);
   if (!recipe) recipe = read_caffe_recipe(network, size);
   if (!recipe && !network.path.empty()) {

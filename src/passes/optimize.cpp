@@ -31,7 +31,7 @@ void optimize(Graph& graph, bool fuse) {
          pad_into_window, global_pool_to_reduce});
 
   // Patterns come before the rules that would merge their parts with other things.
-  sweep({match_activation, match_layer_norm, match_log_softmax});
+  sweep({match_rectifier, scalar_to_unary, match_activation, match_layer_norm, match_log_softmax});
   sweep({binary_to_affine, merge_affines});
   sweep({affine_into_weights, affine_into_layer_norm, fuse_residual, residual_into_normalize,
          fuse_activation, hoist_above_concat, hoist_above_view, fuse_multiply_add, merge_transposes,

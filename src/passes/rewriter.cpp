@@ -49,7 +49,12 @@ int Rewriter::birth(ValueId id) const {
 
 ValueId Rewriter::add(Op op, std::vector<ValueId> inputs, std::vector<LayerId> layers) {
   Node node = graph_.make_node(std::move(op), std::move(inputs), std::move(layers));
-  if (std::optional<Tensor> tensor = fold(graph_, node)) return add_constant(std::move(*tensor));
+  if (std::optional<Tensor> tensor = fold(graph_, node)) {
+    const ValueId id = add_constant(std::move(*tensor));
+    // Gradients must still find their way to the parameters.
+    if (!graph_.parameters.empty()) graph_.derivations.push_back({node.op, node.inputs, {id}});
+    return id;
+  }
   added_.push_back(&adopt(std::move(node)));
   return added_.back()->node.output();
 }

@@ -14,6 +14,15 @@
 namespace lamina {
 namespace {
 
+Shape in_source_layout(Shape shape, const SourceLayer& layer) {
+  const auto is_so_already = [&](const TensorInfo& output) { return output.shape == shape; };
+  if (layer.channels_last && shape.size() == 4 &&
+      std::ranges::none_of(layer.outputs, is_so_already)) {
+    std::rotate(shape.begin() + 1, shape.begin() + 2, shape.end());
+  }
+  return shape;
+}
+
 StepInfo describe(const ProgramStep& step, const std::vector<SourceLayer>& layers) {
   const Task& task = step.task;
   StepInfo info{.name = std::string(op_name(task.op)), .layers = step.layers};
@@ -39,7 +48,9 @@ StepInfo describe(const ProgramStep& step, const std::vector<SourceLayer>& layer
     info.traffic_bytes += stored_size(view) * size_of(view.dtype);
   }
   for (const View& output : task.outputs) {
-    info.shapes.push_back(output.shape);
+    info.shapes.push_back(step.layers.empty()
+                              ? output.shape
+                              : in_source_layout(output.shape, layers[step.layers.front()]));
     info.traffic_bytes += output.byte_size();
   }
   return info;

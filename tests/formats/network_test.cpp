@@ -13,7 +13,7 @@ void expect_refused(const std::string& model, const std::string& message,
 TEST(OpenNetwork, SaysWhatAModelIs) {
   expect_refused("absent.prototxt", "cannot read absent.prototxt");
   expect_refused("absent.ONNX", "cannot read absent.ONNX");
-  expect_refused("model.pth", "expected an .onnx or .prototxt file, or zoo:NAME");
+  expect_refused("model.pth", "expected an .onnx, .prototxt, .pb or .pbtxt file, or zoo:NAME");
   expect_refused("zoo:resnet",
                  "no built-in network 'resnet'; there are zoo:alexnet, zoo:googlenet");
 }

@@ -1,5 +1,7 @@
 #include "formats/dataflow/folding_builder.h"
 
+#include <mutex>
+
 #include "backends/reference/evaluate.h"
 #include "core/error.h"
 
@@ -33,20 +35,61 @@ Tensor streamed_cast(const Tensor& source, DType to) {
   });
 }
 
+// [taps, in, out] becomes [out, in, taps]: TensorFlow's filters, or with one tap any matrix.
+Tensor outputs_first(const Tensor& source, const TensorType& type) {
+  constexpr int64_t kBand = 16;  // of input channels, so that whole cache lines are written
+  const int64_t outputs = type.shape[0];
+  const int64_t inputs = type.shape[1];
+  const int64_t taps = type.size() / (outputs * inputs);
+  Tensor result = Tensor::uninitialized(type);
+  float* to = result.mutable_values<float>().data();
+  std::vector<float> band(taps * std::min(kBand, inputs) * outputs);
+  for (int64_t first = 0; first < inputs; first += kBand) {
+    const int64_t pitch = std::min(kBand, inputs - first) * outputs;
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      source.read((tap * inputs + first) * outputs, std::span(band).subspan(tap * pitch, pitch));
+    }
+    for (int64_t output = 0; output < outputs; ++output) {
+      float* out = to + (output * inputs + first) * taps;
+      for (int64_t cell = output; cell < pitch; cell += outputs) {
+        for (int64_t tap = 0; tap < taps; ++tap) *out++ = band[tap * pitch + cell];
+      }
+    }
+  }
+  return result;
+}
+
+Tensor whole_result(const Op& op, Tensors operands, const TensorType& type) {
+  const auto* transpose = std::get_if<Transpose>(&op);
+  if (transpose != nullptr && type.dtype == DType::f32 &&
+      (transpose->order == std::vector{1, 0} || transpose->order == std::vector{3, 2, 0, 1})) {
+    return outputs_first(operands[0].value(), type);
+  }
+  for (std::optional<Tensor>& operand : operands) {
+    if (operand) operand = piece_of(*operand, 0, operand->size()).reshaped(operand->shape());
+  }
+  return reference::evaluate(op, operands)[0];
+}
+
+// A reader that takes pieces will come back, so the result is kept until all of it has been read.
 Tensor deferred_result(const Op& op, const Tensors& operands, const TensorType& type) {
   if (std::holds_alternative<Cast>(op)) return streamed_cast(operands[0].value(), type.dtype);
-  const Tensor whole = Tensor::deferred(type, [=](int64_t first, std::span<std::byte> out) {
-    Tensors copies = operands;
-    for (std::optional<Tensor>& copy : copies) {
-      if (copy) copy = piece_of(*copy, 0, copy->size()).reshaped(copy->shape());
-    }
-    reference::evaluate(op, copies)[0].read_bytes(first, out);
-  });
-  // A reader that takes pieces will come back, so only then is the result kept.
-  return Tensor::deferred(type, [whole](int64_t first, std::span<std::byte> out) {
-    if (out.size() < whole.byte_size()) whole.data();
-    whole.read_bytes(first, out);
-  });
+  struct Kept {
+    std::mutex mutex;
+    Tensor result;
+    size_t unread_bytes = 0;
+  };
+  return Tensor::deferred(
+      type, [=, kept = std::make_shared<Kept>()](int64_t first, std::span<std::byte> out) {
+        const std::lock_guard lock(kept->mutex);
+        if (kept->unread_bytes == 0) {
+          kept->result = whole_result(op, operands, type);
+          kept->unread_bytes = type.byte_size();
+        }
+        kept->result.read_bytes(first, out);
+        kept->unread_bytes -= std::min(kept->unread_bytes, out.size());
+        if (kept->unread_bytes == 0) kept->result = {};
+      });
 }
 
 }  // namespace
@@ -76,7 +119,8 @@ ValueId FoldingBuilder::input(const TensorInfo& info) {
 }
 
 ValueId FoldingBuilder::weights(const std::string& name, Tensor tensor) {
-  const bool counts = is_floating(tensor.dtype()) && !tensor.shape().empty();
+  const bool is_quantised = tensor.dtype() == DType::u8 || tensor.dtype() == DType::i8;
+  const bool counts = (is_floating(tensor.dtype()) || is_quantised) && !tensor.shape().empty();
   const Origin origin{.uncounted_parameters = counts ? tensor.size() : 0};
   const ValueId id = counts && tensor.dtype() == DType::f32
                          ? builder_.parameter(name, std::move(tensor))

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "core/error.h"
+#include "formats/zoo/inception.h"
 #include "formats/zoo/writer.h"
 
 namespace lamina::zoo {
@@ -182,13 +183,16 @@ void mobilenet_v2(Writer& net) {
 
 struct Entry {
   std::string_view name;
-  void (*write)(Writer&);
+  void (*write)(Writer&) = nullptr;
   int picture_size = 224;
+  tensorflow::Definition (*graph)() = nullptr;  // in place of `write`
 };
 
 constexpr auto kNetworks = std::to_array<Entry>({
     {"alexnet", alexnet, 227},
     {"googlenet", googlenet},
+    {.name = "inception5h", .graph = inception5h},
+    {.name = "inception_v3", .graph = inception_v3},
     {"mobilenet_v2", mobilenet_v2},
     {"resnet50", resnet<4, 6>},
     {"resnet101", resnet<4, 23>},
@@ -198,10 +202,11 @@ constexpr auto kNetworks = std::to_array<Entry>({
 
 }  // namespace
 
-std::string prototxt(std::string_view name) {
+std::variant<std::string, tensorflow::Definition> definition(std::string_view name) {
   std::string names;
   for (const Entry& entry : kNetworks) {
     if (entry.name == name) {
+      if (entry.graph != nullptr) return entry.graph();
       Writer net(entry.picture_size);
       entry.write(net);
       net.layer("prob", "Softmax");

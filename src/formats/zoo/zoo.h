@@ -2,10 +2,14 @@
 
 #include <string>
 #include <string_view>
+#include <variant>
+
+#include "formats/tensorflow/definition.h"
 
 namespace lamina::zoo {
 
-// The definition of a built-in network, as Caffe prototxt. Throws, listing them, on any other name.
-std::string prototxt(std::string_view name);
+// A built-in network, as Caffe prototxt or a TensorFlow graph. Throws, listing them, on any other
+// name.
+std::variant<std::string, tensorflow::Definition> definition(std::string_view name);
 
 }  // namespace lamina::zoo

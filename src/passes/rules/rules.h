@@ -24,6 +24,9 @@ ValueId match_layer_norm(Rewriter& rewriter, const Node& node);
 // x - log(sum(exp(x))), which step by step would round small terms away.
 ValueId match_log_softmax(Rewriter& rewriter, const Node& node);
 
+// rectifiers.cpp: PReLU, leaky ReLU and ReLU6, from several ops
+ValueId match_rectifier(Rewriter& rewriter, const Node& node);
+
 // affine.cpp: arithmetic with one constant for each channel
 ValueId binary_to_affine(Rewriter& rewriter, const Node& node);
 ValueId merge_affines(Rewriter& rewriter, const Node& node);
