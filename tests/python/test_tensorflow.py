@@ -114,8 +114,9 @@ OPS = {
     "transposed, small kernel": lambda x: tf.nn.conv2d_transpose(
         x, weights(1, 1, 5, 4), [2, 18, 16, 5], 2
     ),
+    # TensorFlow gives every item of a batch the result of the first in these two.
     "fused pad": lambda x: raw.FusedPadConv2D(
-        input=x,
+        input=x[:1],
         paddings=[[0, 0], [1, 2], [2, 1], [0, 0]],
         filter=weights(3, 3, 4, 2),
         mode="REFLECT",
@@ -123,7 +124,7 @@ OPS = {
         padding="VALID",
     ),
     "fused resize": lambda x: raw.FusedResizeAndPadConv2D(
-        input=x,
+        input=x[:1],
         size=[12, 13],
         paddings=[[0, 0], [1, 1], [1, 1], [0, 0]],
         filter=weights(3, 3, 4, 2),
@@ -160,7 +161,7 @@ OPS = {
     ),
     "like": lambda x: raw.ZerosLike(x=x) + raw.OnesLike(x=x) + tf.broadcast_to(x[0], SHAPE),
     "half weights": lambda x: x * tf.cast(tf.constant(noise(4), tf.float16), tf.float32),
-    "short constant": lambda x: x * tf.constant([1.0, 2.0], shape=[8, 4]),
+    "short constant": lambda x: x * v1.constant([1.0, 2.0], shape=[8, 4]),
     "phase off": lambda x: in_phase(x, False),
     "phase on": lambda x: in_phase(x, True),
     **{
@@ -249,13 +250,13 @@ def keras_model(size=(None, 24, 20, 3)):
     x = layers.Activation("swish")(
         layers.BatchNormalization()(layers.DepthwiseConv2D(3, padding="same")(x))
     )
-    gate = layers.Reshape((1, 1, 8))(layers.GlobalAveragePooling2D()(x))
+    gate = layers.Reshape((1, 1, 8))(layers.GlobalAveragePooling2D(2)(x))
     x = x * layers.Conv2D(8, 1, activation="sigmoid")(layers.Conv2D(2, 1, activation="relu")(gate))
     x = layers.ReLU()(layers.Conv2D(8, 3, padding="same", dilation_rate=2)(x) + skip)
     x = layers.PReLU(shared_axes=[1, 2])(layers.SeparableConv2D(8, 3, padding="same")(x))
     x = x + layers.Dense(8)(layers.Dense(16, activation="gelu")(layers.LayerNormalization()(x)))
     low = layers.Conv2DTranspose(4, 3, 2, padding="same")(layers.MaxPooling2D()(x))
-    x = layers.Concatenate()([x, low, layers.UpSampling2D()(layers.AveragePooling2D()(x))])
+    x = layers.Concatenate()([x, low, layers.UpSampling2D()(layers.AveragePooling2D(2)(x))])
     x = layers.Dropout(0.5)(layers.Flatten()(layers.Cropping2D(1)(x)))
     model = tf.keras.Model(picture, layers.Dense(5)(x))
     model.set_weights(

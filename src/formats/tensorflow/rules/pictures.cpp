@@ -13,17 +13,26 @@ Rule on_picture(std::function<ValueId(Layer&, ValueId)> function) {
   };
 }
 
+ValueId for_each_channel(Layer& layer, ValueId x, double value) {
+  return layer.add(Broadcast{{layer.shape(x)[1]}}, {layer.scalar(value, DType::f32)});
+}
+
+// In training the statistics are the batch's own, and the stored ones are usually empty.
 ValueId fused_batch_norm(Layer& layer, ValueId x) {
+  const bool by_batch = layer.integer("is_training", 1) != 0;
+  const auto statistic = [&](size_t index) {
+    const ValueId stored = layer.input(index);
+    return by_batch ? for_each_channel(layer, x, 1) : stored;
+  };
   return onnx_op(layer, "BatchNormalization",
-                 {x, layer.input(1), layer.input(2), layer.input(3), layer.input(4)},
-                 {{"epsilon", layer.real("epsilon", 1e-4F)},
-                  {"training_mode", layer.integer("is_training", 1)}});
+                 {x, layer.input(1), layer.input(2), statistic(3), statistic(4)},
+                 {{"epsilon", layer.real("epsilon", 1e-4F)}, {"training_mode", int64_t{by_batch}}});
 }
 
 ValueId global_batch_norm(Layer& layer, ValueId x) {
   ValueId gamma = layer.input(4);
   if (layer.required<int64_t>("scale_after_normalization") == 0) {
-    gamma = layer.add(Broadcast{{layer.shape(x)[1]}}, {layer.scalar(1, DType::f32)});
+    gamma = for_each_channel(layer, x, 1);
   }
   return onnx_op(layer, "BatchNormalization",
                  {x, gamma, layer.input(3), layer.input(1), layer.input(2)},
