@@ -11,6 +11,7 @@ namespace lamina::cli {
 Command compare_command();
 Command devices_command();
 Command inspect_command();
+Command optimize_command();
 Command profile_command();
 Command run_command();
 Command show_command();
@@ -20,6 +21,7 @@ int main(int argc, const char* const* argv) {
     const std::vector<Command> commands{
         profile_command(),  // in the order of `lamina --help`
         run_command(),     inspect_command(), show_command(), compare_command(), devices_command(),
+        run_command(),     inspect_command(), optimize_command(), devices_command(),
     };
     return static_cast<int>(dispatch(commands, argc, argv));
   } catch (const std::bad_alloc&) {

@@ -19,6 +19,8 @@ struct PreprocessOptions {
   std::vector<float> mean;  // one value, or one for each channel in the model's order
   std::vector<float> deviation;
   std::string fallback;  // the preset for a model whose files say nothing
+
+  bool operator==(const PreprocessOptions&) const = default;
 };
 
 }  // namespace lamina

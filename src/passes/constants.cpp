@@ -3,6 +3,7 @@
 #include "backends/reference/evaluate.h"
 #include "core/error.h"
 #include "passes/is_op.h"
+#include "passes/quantized.h"
 
 namespace lamina {
 namespace {
@@ -78,6 +79,7 @@ std::optional<Tensor> fold(const Graph& graph, const Node& node) {
     if (id != kAbsent && graph.constant(id) == nullptr) return std::nullopt;
     inputs.push_back(id == kAbsent ? std::nullopt : graph.values[id].constant);
   }
+  if (restores_weights(node.op, graph.type(node.inputs[0]))) return std::nullopt;
   if (is_op<Reshape>(&node)) return inputs[0]->reshaped(type.shape);
   if (is_small(graph, node)) {
     return with_context(graph.describe(node),
@@ -110,6 +112,27 @@ void fold_constants(Graph& graph) {
     }
   }
   graph.nodes = std::move(kept);
+}
+
+void fold_stored_weights(Graph& graph) {
+  std::erase_if(graph.nodes, [&](const Node& node) {
+    const Tensor* stored = graph.constant(node.input(0));
+    const Tensor* scales = graph.constant(node.input(1));
+    if (!is_op<Dequantize>(&node) || stored == nullptr ||
+        (scales == nullptr && node.input(1) != kAbsent))
+      return false;
+    const TensorType& type = graph.type(node.output());
+    Tensor weights = map_elements(node.op, *stored, type);
+    if (scales != nullptr) {
+      const bool by_row = scales->shape().size() == type.shape.size() && !type.shape.empty() &&
+                          scales->shape()[0] == scales->size();
+      weights = by_row ? scale_rows(weights, read_doubles(*scales))
+                       : evaluate_later(node.op, {*stored, *scales}, type, graph.describe(node));
+    }
+    graph.values[node.output()].constant = std::move(weights);
+    return true;
+  });
+  fold_constants(graph);
 }
 
 Tensor scale_rows(const Tensor& weights, std::vector<double> factors) {

@@ -11,6 +11,9 @@ std::optional<Tensor> fold(const Graph& graph, const Node& node);
 // Turns such nodes into constants.
 void fold_constants(Graph& graph);
 
+// The same for the Dequantize nodes of weights, which those two leave, and for all that follows.
+void fold_stored_weights(Graph& graph);
+
 // Multiplies each slice along the first axis by its own factor.
 Tensor scale_rows(const Tensor& weights, std::vector<double> factors);
 

@@ -214,8 +214,8 @@ struct Plan::State {
 
 Plan::Plan(Graph graph, std::shared_ptr<Backend> backend, const PlanOptions& options)
     : state_(std::make_unique<State>()) {
-  optimize(graph, options.fuse);
   const Traits traits = backend->traits();
+  optimize(graph, options.fuse, traits.integer_products);
   Program program = lay_out(graph);
   if (traits.activations != DType::f32) narrow_activations(program, traits.activations);
 

@@ -11,6 +11,7 @@
 #include "backends/cpu/context.h"
 #include "backends/cpu/conv/conv.h"
 #include "backends/cpu/ops/ops.h"
+#include "backends/cpu/ops/quantized.h"
 #include "backends/cpu/topology.h"
 #include "backends/reference/evaluate.h"
 #include "core/error.h"
@@ -52,6 +53,9 @@ std::unique_ptr<HostKernel> make_fast_kernel(const Task& task, Context& context)
                         [&](const SplitConv&) { return make_conv(task, context); },
                         [&](const Dense&) { return make_conv(task, context); },
                         [&](const QuantizedConv&) { return make_conv(task, context); },
+                        [&](const QuantizedPool&) { return make_quantized(task, context); },
+                        [&](const Quantize&) { return make_quantized(task, context); },
+                        [&](const Dequantize&) { return make_quantized(task, context); },
                         [&](const MatMul&) { return make_matmul(task, context); },
                         [&](const Pool&) { return make_pool(task, context); },
                         [&](const Lrn&) { return make_lrn(task, context); },
@@ -101,6 +105,8 @@ class CpuBackend final : public Backend {
             context_.pool.threads(),
             {{"highway", fmt::format("{}.{}.{}", HWY_MAJOR, HWY_MINOR, HWY_PATCH)}}};
   }
+
+  Traits traits() const override { return {.integer_products = true}; }
 
   Ceilings measure_ceilings() override { return cpu::measure_ceilings(context_.pool); }
 

@@ -4,6 +4,7 @@
 
 #include "backends/reference/evaluate.h"
 #include "core/error.h"
+#include "passes/quantized.h"
 
 namespace lamina::dataflow {
 namespace {
@@ -132,7 +133,9 @@ ValueId FoldingBuilder::weights(const std::string& name, Tensor tensor) {
 ValueId FoldingBuilder::add(Op op, std::vector<ValueId> inputs) {
   int64_t parameters = 0;
   for (const ValueId id : inputs) parameters += std::exchange(origins_[id].uncounted_parameters, 0);
-  if (const std::optional<ValueId> folded = fold(op, inputs)) {
+  if (graph().constant(inputs[0]) != nullptr && restores_weights(op, graph().type(inputs[0]))) {
+    parameters = graph().type(inputs[0]).size();
+  } else if (const std::optional<ValueId> folded = fold(op, inputs)) {
     origins_[*folded].uncounted_parameters = parameters;
     return *folded;
   }

@@ -106,6 +106,13 @@ Values Layer::apply(const Rule& rule, const Node& node, Values inputs) {
   return results;
 }
 
+Values Layer::apply_to(const Rule& rule, Values inputs) {
+  Layer part(node_, std::move(inputs), builder_);
+  Values results = rule(part);
+  read_attributes_.merge(part.read_attributes_);
+  return results;
+}
+
 ValueId Layer::cast(ValueId x, DType to) { return dtype(x) == to ? x : add(Cast{to}, {x}); }
 
 ValueId Layer::reshape(ValueId x, Shape to) {

@@ -101,6 +101,9 @@ class Layer {
   // Lowers `node` as a part of this layer, so that one op can be defined by others.
   Values apply(const Rule& rule, const Node& node, Values inputs);
 
+  // Lowers the layer itself by another rule, as if these were its inputs.
+  Values apply_to(const Rule& rule, Values inputs);
+
   // These add nothing where they would change nothing.
   ValueId cast(ValueId x, DType to);
   ValueId reshape(ValueId x, Shape to);

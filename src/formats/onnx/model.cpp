@@ -101,7 +101,7 @@ class Reader {
  public:
   explicit Reader(const std::shared_ptr<const MappedFile>& file) : tensors_(file) {}
 
-  Model model(std::string_view bytes) {
+  Model model(std::string_view bytes, Metadata& metadata) {
     schema::Model proto;
     Payloads fields = parse_except(bytes, proto, {kModelGraph, kModelFunction});
     if (fields[kModelGraph].size() != 1) fail("it is not an ONNX model: expected one graph");
@@ -116,6 +116,7 @@ class Reader {
     Model model{.body =
                     inline_functions(body(fields[kModelGraph][0], graph, 0), *opset, functions)};
     declare(graph, model);
+    for (const auto& entry : proto.metadata()) metadata[entry.key()] = entry.value();
     model.seeded = std::move(seeded_);
     return model;
   }
@@ -207,9 +208,9 @@ class Reader {
 
 }  // namespace
 
-Model read_model(const std::filesystem::path& path) {
+Model read_model(const std::filesystem::path& path, Metadata& metadata) {
   const std::shared_ptr<const MappedFile> file = MappedFile::open(path);
-  return with_context(path.string(), [&] { return Reader(file).model(file->bytes()); });
+  return with_context(path.string(), [&] { return Reader(file).model(file->bytes(), metadata); });
 }
 
 }  // namespace lamina::onnx

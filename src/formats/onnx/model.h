@@ -16,7 +16,9 @@ using dataflow::Names;
 using dataflow::Node;
 using dataflow::Seeded;
 
+using Metadata = std::map<std::string, std::string>;
+
 // Weights stay in the file, or in its external data, as deferred tensors.
-Model read_model(const std::filesystem::path& path);
+Model read_model(const std::filesystem::path& path, Metadata& metadata);
 
 }  // namespace lamina::onnx

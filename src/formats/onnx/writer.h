@@ -21,4 +21,7 @@ struct WriteOptions {
 // GB.
 std::string serialize(const Graph& graph, const WriteOptions& options = {});
 
+// Whether one graph can stand among the `resized` of the other.
+bool has_same_nodes(const Graph& a, const Graph& b);
+
 }  // namespace lamina::onnx

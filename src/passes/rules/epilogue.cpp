@@ -44,7 +44,7 @@ bool can_hoist(const Rewriter& rewriter, const Node& node, const Node* view) {
   if (!is_op<Transpose, Reshape>(view)) return false;
   const Shape shape = rewriter.shape(view->output());
   const Node* target = rewriter.sole_producer(view->inputs[0]);
-  if (!is_op<Conv, Dense>(target) || !takes_activation(target) ||
+  if (!is_op<Conv, Dense, QuantizedConv>(target) || !takes_activation(target) ||
       shape != rewriter.shape(node.output())) {
     return false;
   }

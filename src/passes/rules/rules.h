@@ -52,4 +52,8 @@ void skip_unread_pixels(Graph& graph);
 // Those with one input and one window become a SplitConv, which reads that input once.
 void merge_sibling_convs(Graph& graph);
 
+// lower_quantized.cpp
+// The Dequantize that writes the value from a uint8 activation, if one does.
+const Node* dequantized_bytes(const Rewriter& rewriter, ValueId id);
+
 }  // namespace lamina

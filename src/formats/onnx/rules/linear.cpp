@@ -37,7 +37,8 @@ Values gemm(Layer& layer) {
   c = c == kAbsent || beta == 0 ? kAbsent : layer.scale(c, beta);
 
   ValueId y = kAbsent;
-  if (layer.is_constant(b)) {
+  // Quantised weights are not constant yet, but their bias is.
+  if (layer.is_constant(b) || layer.is_constant(c)) {
     const bool is_bias = layer.is_constant(c) && (layer.shape(c) == Shape{features} ||
                                                   layer.shape(c) == Shape{1, features});
     const ValueId bias = is_bias ? layer.reshape(std::exchange(c, kAbsent), {features}) : kAbsent;

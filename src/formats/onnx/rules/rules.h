@@ -23,6 +23,7 @@ Rules elementwise_rules();
 Rules indexing_rules();
 Rules linear_rules();
 Rules movement_rules();
+Rules quantized_rules();
 Rules reduction_rules();
 Rules resize_rules();
 Rules window_rules();

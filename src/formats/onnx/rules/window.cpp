@@ -145,6 +145,11 @@ Values pooling(Layer& layer, Pool pool) {
   if (layer.flag("ceil_mode") && sliding.has_given_padding()) {
     for (const int axis : {0, 1}) round_size_up(pool, axis, layer.shape(x)[2 + axis]);
   }
+  const DType dtype = layer.dtype(x);
+  if (pool.kind == Pool::Kind::max && (dtype == DType::u8 || dtype == DType::i8)) {
+    const ValueId y = layer.add(pool, {layer.add(Dequantize{}, {x})});
+    return {sliding.from_picture(layer.add(Quantize{{}, dtype}, {y}))};
+  }
   return {sliding.from_picture(layer.add(pool, {x}))};
 }
 
