@@ -1,1 +1,1 @@
-lamina_test(backends lamina_backends)
+lamina_test(backends lamina_backends lamina_plan)

@@ -256,11 +256,11 @@ TEST(CaffeLayers, PriorsHaveWholeSizesAndEachRatioOnce) {
 }
 
 TEST(CaffeLayers, InterpCropsAndKeepsTheCorners) {
-  const Operand x{{1, 1, 2, 4}, {9, 9, 9, 9, 9, 0, 7, 6}};
+  const Operand x{{1, 1, 2, 4}, {9, 9, 9, 9, 9, 0, 6, 3}};
   EXPECT_THAT(
       floats(run_layer("Interp", "interp_param { pad_beg: -1 shrink_factor: 2 zoom_factor: 3 }",
                        {x})[0]),
-      near({0, 2, 4, 6}));
+      near({0, 4, 5, 3}));
 }
 
 TEST(CaffeLayers, BatchReindexRefusesRowsThatAreNotThere) {
