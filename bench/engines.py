@@ -1,6 +1,7 @@
 """Each engine at true float32, and otherwise with its best settings for latency."""
 
 import importlib
+import json
 import os
 import sys
 from collections.abc import Callable
@@ -23,7 +24,9 @@ def load_module(name: str) -> Any:
 
 
 def open_lamina(lamina: Any, folder: Path, threads: int) -> Run:
-    model = lamina.load(folder / "model.onnx", threads=threads)
+    original = folder / "load.json"  # where the peers' file is an export of another format
+    files = json.loads(original.read_text()) if original.exists() else {}
+    model = lamina.load(**{"path": folder / "model.onnx"} | files, threads=threads)
     source, result = model.inputs[0].name, model.outputs[0].name
     return lambda pictures: model.run({source: pictures})[result]
 
