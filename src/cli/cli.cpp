@@ -20,8 +20,12 @@ int main(int argc, const char* const* argv) {
   try {
     const std::vector<Command> commands{
         profile_command(),  // in the order of `lamina --help`
-        run_command(),     inspect_command(), show_command(), compare_command(), devices_command(),
-        run_command(),     inspect_command(), optimize_command(), devices_command(),
+        run_command(),
+        inspect_command(),
+        optimize_command(),
+        show_command(),
+        compare_command(),
+        devices_command(),
     };
     return static_cast<int>(dispatch(commands, argc, argv));
   } catch (const std::bad_alloc&) {
