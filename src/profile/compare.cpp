@@ -42,7 +42,9 @@ Estimate estimate(const Timing& timing, double ms, double resolution_ms) {
   Estimate result{ms, std::min(timing.min_ms.value_or(ms), ms)};
   const auto runs = static_cast<double>(timing.repetitions.value_or(0));
   if (timing.uncertainty) {
-    result.error_ms = *timing.uncertainty * ms;
+    // Interruptions can stretch an interval far upwards, but no time is below the fastest.
+    result.error_ms =
+        std::min(*timing.uncertainty * ms, timing.min_ms ? ms - result.fastest_ms : ms);
   } else if (timing.min_ms && runs > 1) {
     result.error_ms = 2 * (ms - result.fastest_ms) / std::sqrt(runs);  // the maximum is an outlier
   }
@@ -75,7 +77,8 @@ std::optional<Estimate> estimate_total(const Profile& result) {
   std::vector<int64_t> rows(result.layers.size());
   std::iota(rows.begin(), rows.end(), 0);
   Estimate sum = estimate_rows(result, rows).value_or(Estimate{});
-  const double outside_ms = std::max(*total.time_ms - result.layers_ms(), 0.0);
+  const double outside_ms =
+      std::max(*total.time_ms - result.layers_ms(), 0.0) / std::max(*result.total.row_scale, 1.0);
   sum.add({outside_ms, outside_ms});
   return sum;
 }

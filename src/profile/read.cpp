@@ -56,6 +56,7 @@ Results read_json(std::string_view json) {
 
 Results read_text(std::string_view text) {
   remove_prefix(text, "\xef\xbb\xbf");
+  if (text.empty()) fail("the file is empty");
   if (contains(text.substr(0, 64), std::string_view("\0", 1))) {
     fail("the file is binary or UTF-16, expected a profile or a log in UTF-8");
   }
@@ -121,6 +122,10 @@ void finish(Profile& result) {
   check_sums(result);
   renumber(result);
   for (LayerRecord& row : result.layers) {
+    if (row.direction != "forward" && row.direction != "backward") {
+      fail("row {}: expected the direction forward or backward, got '{}'", row.index,
+           row.direction.substr(0, 60));
+    }
     if (!result.source.empty() && row.source_layers.empty()) row.source_layers = {row.name};
   }
   scrub(result);

@@ -8,6 +8,7 @@ namespace {
 
 constexpr size_t kNowhere = std::string_view::npos;
 constexpr std::string_view kSlashes = "/\\";
+constexpr std::string_view kAroundPaths = " \t\n()[]{}:,;=\"'`";
 
 bool is_letter(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); }
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
@@ -23,7 +24,7 @@ bool is_surely_unix_path(std::string_view text) {
   constexpr std::array kRoots{"/home/", "/Users/", "/tmp/",   "/mnt/",     "/var/",
                               "/opt/",  "/usr/",   "/media/", "/Volumes/", "/srv/"};
   constexpr std::array kEndings{".py", ".ipynb", ".onnx", ".pb", ".prototxt", ".cpp", ".cu", ".so"};
-  const std::string_view file = text.substr(0, text.substr(0, 4096).find_first_of(" (:,;)]\"'"));
+  const std::string_view file = text.substr(0, text.find_first_of(kAroundPaths));
   return std::any_of(kRoots.begin(), kRoots.end(),
                      [&](auto root) { return file.starts_with(root); }) ||
          std::any_of(kEndings.begin(), kEndings.end(),
@@ -43,8 +44,10 @@ bool starts_path(std::string_view text, bool is_name) {
 // A folder's name may hold spaces, so all goes from the first path to the last slash.
 void remove_folders(std::string& text, bool is_name) {
   for (size_t at = 0; at < text.size(); ++at) {
-    const bool continues = at > 0 && (is_in_word(text[at - 1]) || text[at - 1] == '/');
-    if (continues || !starts_path(std::string_view(text).substr(at), is_name)) continue;
+    const std::string_view rest = std::string_view(text).substr(at);
+    const bool starts_word = at == 0 || kAroundPaths.find(text[at - 1]) != kNowhere;
+    const bool is_home = !is_name && (rest.starts_with("/home/") || rest.starts_with("/Users/"));
+    if (!is_home && !(starts_word && starts_path(rest, is_name))) continue;
     const size_t last = text.find_last_of(kSlashes);
     const std::string_view folder = std::string_view(text).substr(at, last - at);
     const bool ends_in_user = folder.ends_with("home") || folder.ends_with("Users");
@@ -97,7 +100,8 @@ void scrub(Profile& profile) {
     scrub_text(version);
   }
   for (std::string& note : profile.notes) scrub_text(note);
-  if (!profile.license.starts_with("http")) scrub_text(profile.license);
+  if (profile.license.find("https://") == kNowhere && profile.license.find("http://") == kNowhere)
+    scrub_text(profile.license);
 
   for (TensorInfo& input : model.inputs) scrub_name(input.name);
   for (std::string& name : model.free_layers) scrub_name(name);

@@ -62,10 +62,10 @@ class Net {
   void read_set_up(const Line& line) {
     if (const auto rest = line.after("Creating layer / name=")) {
       const Words parts = split(*rest, " / type=");
-      types_.emplace(parts.front(), parts.back());  // a Scale's inner Bias comes second
+      types_.emplace(parts.front(), parts.back());  // a Scale's inner Bias comes too late to count
     } else if (const auto name = line.after("Creating Layer ")) {
       layers_.push_back({.index = std::ssize(layers_), .name = std::string(*name)});
-      layers_.back().type = types_[layers_.back().name];
+      layers_.back().type = std::exchange(types_[layers_.back().name], "");
       if (layers_.back().type.empty() && name->ends_with("_split")) layers_.back().type = "Split";
       tops_.clear();
     } else if (line.after("Network initialization done")) {
@@ -78,12 +78,13 @@ class Net {
   }
 
   void read_layer(const Line& line, LayerRecord& layer) {
-    if (const auto bottom = line.after(layer.name + " <- ")) {
-      const auto writer = writers_.find(std::string(*bottom));
+    std::string_view link = line.after(layer.name).value_or("");
+    if (remove_prefix(link, "<- ")) {
+      const auto writer = writers_.find(std::string(link));
       if (writer != writers_.end()) layer.inputs.push_back(writer->second);
-    } else if (auto top = line.after(layer.name + " -> ")) {
-      remove_suffix(*top, " (in-place)");
-      writers_[tops_.emplace_back(*top)] = layer.index;
+    } else if (remove_prefix(link, "-> ")) {
+      remove_suffix(link, " (in-place)");
+      writers_[tops_.emplace_back(link)] = layer.index;
     } else if (const auto dimensions = line.after("Top shape:")) {
       Shape shape;
       for (const std::string_view word : split(*dimensions)) {

@@ -13,7 +13,7 @@ namespace {
 // The ordered kind would take quadratic time over an object with many keys.
 using Json = nlohmann::json;
 
-constexpr size_t kMaxValues = 4'000'000;
+constexpr size_t kMaxValues = 2'000'000;
 
 const Json& json_of(const std::shared_ptr<const void>& value) {
   static const Json absent;
@@ -100,13 +100,11 @@ std::optional<double> Node::real() const {
 std::optional<int64_t> Node::whole() const {
   const std::optional<double> value = real();
   if (!value) return std::nullopt;
-  return json_of(value_).is_number_integer() ? dimension() : std::llround(*value);
+  const Json& json = json_of(value_);
+  return json.is_number_integer() ? json.get<int64_t>() : std::llround(*value);
 }
 
-int64_t Node::dimension() const {
-  if (!json_of(value_).is_number_integer()) expected("a whole number");
-  return json_of(value_).get<int64_t>();
-}
+int64_t Node::dimension() const { return json_of(value_) == -1 ? -1 : *required().whole(); }
 
 std::optional<bool> Node::flag() const {
   if (!*this) return std::nullopt;

@@ -27,7 +27,7 @@ class Node {
   std::string text() const;
   std::optional<double> real() const;  // not negative; some tools write it as a string
   std::optional<int64_t> whole() const;
-  int64_t dimension() const;  // may be negative
+  int64_t dimension() const;  // -1 if it is free
   std::optional<bool> flag() const;
 
   [[noreturn]] void expected(std::string_view what) const;

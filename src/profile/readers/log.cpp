@@ -9,17 +9,25 @@
 namespace lamina::readers {
 namespace {
 
-constexpr size_t kMaxLines = 1'000'000;
+constexpr size_t kMaxLines = 500'000;
 constexpr size_t kMaxLineBytes = 65'536;  // no row is longer, so a longer line is passed over
 constexpr size_t kQuoted = 120;
 constexpr size_t kNowhere = std::string_view::npos;
 
-// A page that was copied from a browser has no-break spaces for its padding.
+size_t colour_code_end(std::string_view text) {
+  const size_t last =
+      text.starts_with("\x1b[") ? text.find_first_not_of("0123456789;", 2) : kNowhere;
+  return last != kNowhere && text[last] == 'm' ? last + 1 : 0;
+}
+
+// A browser's text has no-break spaces for its padding, and a terminal's has codes for colours.
 std::string with_single_spaces(std::string_view raw) {
   std::string text;
   while (!raw.empty()) {
     if (remove_prefix(raw, " ") || remove_prefix(raw, "\t") || remove_prefix(raw, "\xc2\xa0")) {
       if (!text.empty() && text.back() != ' ') text += ' ';
+    } else if (const size_t end = colour_code_end(raw); end > 0) {
+      raw.remove_prefix(end);
     } else {
       text += raw.front();
       raw.remove_prefix(1);

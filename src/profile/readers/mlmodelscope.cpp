@@ -45,8 +45,9 @@ std::optional<LayerRecord> parse_row(const Header& header, const Line& line) {
   };
   const bool is_row = cells.size() > 1 && parse_figure(cell("layer_index"));
   if (!is_row && !contains(line.text, "[[")) return std::nullopt;
-  if (cells.size() > header.size() || cell("layer_duration (us)").empty()) {
-    line.expected("one value for each column, with a time under layer_duration (us)");
+  if (cells.size() > header.size() || cell("layer_name").empty() ||
+      cell("layer_duration (us)").empty()) {
+    line.expected("one value for each column, with layer_name and layer_duration (us)");
   }
   return LayerRecord{.index = line.whole(cell("layer_index")),
                      .name = std::string(cell("layer_name")),
@@ -59,7 +60,8 @@ std::optional<LayerRecord> parse_row(const Header& header, const Line& line) {
                      .peak_bytes = count("layer_peak_allocated_bytes")};
 }
 
-Profile summary(const Node& node) {
+// Every time repeats its layer's name, so `room` bounds the bytes of all the rows.
+Profile summary(const Node& node, size_t& room) {
   Profile result{.date = iso_date(node["created_at"].text()),
                  .source = "MLModelScope JSON",
                  .model = {node["model_name"].text(), node["model_version"].text()},
@@ -72,6 +74,9 @@ Profile summary(const Node& node) {
   for (const Node& layer : node["layer_informations"].items()) {
     const std::string name = layer["name"].required().text();
     const std::vector<Node> durations = layer["durations"].items();
+    const size_t bytes = durations.size() * (name.size() + sizeof(LayerRecord));
+    if (bytes > room) layer["durations"].expected("fewer times");
+    room -= bytes;
     has_lists = has_lists || durations.size() > 1;
     for (const Node& us : durations) {
       result.layers.push_back({.name = name, .timing = {*us.required().real() / 1000}});
@@ -115,8 +120,9 @@ Results read_mlmodelscope_table(const Log& log) {
 Results read_mlmodelscope_json(const Node& document) {
   if (!document.first()["framework_name"]) return {};
   Results results;
+  size_t room = kMaxRows * sizeof(LayerRecord);
   for (const Node& node : document.is_list() ? document.items() : std::vector{document}) {
-    if (Profile result = summary(node); !result.layers.empty())
+    if (Profile result = summary(node, room); !result.layers.empty())
       results.push_back(std::move(result));
   }
   if (results.empty()) fail("expected an MLModelScope summary with 'layer_informations', got none");

@@ -59,7 +59,7 @@ Results read_onnxruntime(std::string_view json) {
       result.startup.load_ms = ms;
     if (event.category == "session" && name == "session_initialization")
       result.startup.plan_ms = ms;
-    if (event.category != "node" || !remove_suffix(name, "_kernel_time")) return;
+    if (!remove_suffix(name, "_kernel_time")) return;
     const auto [place, is_new] = places.emplace(event.node_index + ' ' + event.name, nodes.size());
     if (is_new) nodes.push_back({describe(name, event), event.start});
     Calls& calls = nodes[place->second];

@@ -9,6 +9,10 @@
 namespace lamina::readers {
 namespace {
 
+bool is_skipped(std::string_view status) {
+  return status.ends_with("NOT_RUN") || status.ends_with("OPTIMIZED_OUT");
+}
+
 LayerRecord counter(std::string_view name, std::string_view status, std::string_view type,
                     std::string_view kernel, double ms) {
   std::string_view layer = name;
@@ -17,7 +21,7 @@ LayerRecord counter(std::string_view name, std::string_view status, std::string_
   return {.name = std::string(name),
           .type = std::string(type),
           .source_layers = {std::string(layer)},
-          .kernel = std::string(status.ends_with("EXECUTED") ? kernel : "no step"),
+          .kernel = std::string(is_skipped(status) ? "no step" : kernel),
           .timing = {ms}};
 }
 
@@ -39,11 +43,13 @@ void read_csv_row(const Header& header, const Line& line, Profile& request) {
   const Words cells = header.cells(line);
   const auto cell = [&](std::string_view title) { return header.cell(cells, title); };
   const std::string_view status = cell("execStatus");
-  if (status.ends_with("EXECUTED") || status.ends_with("NOT_RUN") || status.ends_with("_OUT")) {
+  if (status.ends_with("EXECUTED") || is_skipped(status) ||
+      (!status.empty() && parse_figure(cell("realTime (ms)")))) {
     if (cells.size() > header.size()) line.expected("one value for each column");
     request.layers.push_back(counter(cell("layerName"), status, cell("layerType"), cell("execType"),
                                      line.real(cell("realTime (ms)"))));
-  } else if (cell("layerName") == "Total" && !cell("realTime (ms)").empty()) {
+  } else if (cell("layerName") == "Total" && !cell("realTime (ms)").empty() &&
+             !request.total.timing.time_ms) {
     request.total.timing.time_ms = line.real(cell("realTime (ms)"));
   } else if (contains(line.text, "EXECUTED")) {
     line.expected("one value for each column");

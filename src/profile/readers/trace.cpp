@@ -1,5 +1,7 @@
 #include "profile/readers/trace.h"
 
+#include <algorithm>
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "core/error.h"
@@ -59,17 +61,15 @@ class Walker {
   }
 
   bool string(std::string& value) {
-    if (double* number = time_field()) {
-      *number = parse_figure(value).value_or(-1);
-    } else if (std::string* text = text_field()) {
+    if (std::string* text = text_field()) {
       *text = value;
+    } else if (is_in_shape() || time_field() != nullptr) {
+      number_float(parse_figure(value).value_or(-1), value);
     }
     return true;
   }
 
   bool number_integer(int64_t value) {
-    std::vector<Shape>& shapes = event_.output_shapes;
-    if (is_in_shape() && !shapes.empty()) shapes.back().push_back(value);
     if (std::string* text = text_field()) *text = std::to_string(value);
     return number_float(static_cast<double>(value), {});
   }
@@ -78,6 +78,9 @@ class Walker {
 
   bool number_float(double value, const std::string& /*text*/) {
     if (double* number = time_field()) *number = value;
+    if (is_in_shape() && !event_.output_shapes.empty()) {
+      event_.output_shapes.back().push_back(is_figure(value) ? std::llround(value) : -1);
+    }
     return true;
   }
 
