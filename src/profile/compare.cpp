@@ -86,7 +86,7 @@ std::optional<Estimate> estimate_total(const Profile& result) {
 // How one time differs from the baseline's, in logarithms.
 struct Change {
   double typical;
-  double least;  // noise only adds time, so a real slowdown shows in the fastest runs too
+  std::optional<double> fastest;  // noise only adds time, so a real slowdown shows here too
   std::optional<double> error;
   double jitter;
   bool is_memory_bound;
@@ -111,10 +111,8 @@ class Judge {
     Change result{.typical = std::log(to->ms / from->ms) + per_input_,
                   .jitter = std::log1p(kJitterMs / from->ms),
                   .is_memory_bound = from->is_memory_bound};
-    result.least = result.typical;
-    if (from->fastest_ms > 0 && to->fastest_ms > 0 && has_minimum(*from) == has_minimum(*to)) {
-      result.least =
-          std::min(result.least, std::log(to->fastest_ms / from->fastest_ms) + per_input_);
+    if (has_minimum(*from) && has_minimum(*to)) {
+      result.fastest = std::log(to->fastest_ms / from->fastest_ms) + per_input_;
     }
     if (from->error_ms || to->error_ms) {
       result.error =
@@ -131,14 +129,19 @@ class Judge {
   }
 
  private:
-  static bool has_minimum(const Estimate& time) { return time.fastest_ms < time.ms; }
+  static bool has_minimum(const Estimate& time) {
+    return time.fastest_ms > 0 && time.fastest_ms < time.ms;
+  }
 
   double drift() const { return is_noisy_ ? kNoisyDrift : kDrift; }
 
   Ratio ratio(const Change& change, double allowance, double common_drift) const {
-    const double noise = std::hypot(change.error.value_or(0), allowance, change.jitter);
+    const auto exceeds = [&](double slowdown, double error) {
+      return slowdown - common_drift > limit_ + std::hypot(error, allowance, change.jitter);
+    };
     Ratio result{.value = std::exp(change.typical),
-                 .is_regression = change.least - common_drift > limit_ + noise};
+                 .is_regression = exceeds(change.typical, change.error.value_or(0)) &&
+                                  (!change.fastest || exceeds(*change.fastest, 0))};
     if (change.error) result.uncertainty = std::hypot(*change.error, drift());
     return result;
   }

@@ -108,6 +108,19 @@ TEST(Gate, LooksPastInterruptions) {
   EXPECT_NEAR(comparison.total.results[1].ratio->value, 1, 0.1);
 }
 
+TEST(Gate, GoesByTheFastestRunsWhereAMedianIsInterrupted) {
+  const auto with_timing = [](double ms, double min_ms) {
+    Profile result = with_rows({{{"conv"}, ms}, {{"rest"}, 1000}});
+    result.layers[0].timing.min_ms = min_ms;
+    result.layers[0].timing.uncertainty = 1 - min_ms / ms;
+    return result;
+  };
+  const Profile before = with_timing(1.1, 1);
+  EXPECT_THAT(compare({before, with_timing(8, 1)}, kGate).regressions, IsEmpty());
+  EXPECT_THAT(compare({before, with_timing(8, 2)}, kGate).regressions,
+              ElementsAre(StartsWith("conv ")));
+}
+
 TEST(Gate, DoesNotPassWhatItCannotJudge) {
   Profile other = with_rows({{{"b"}, 1}});
   other.total = {};
