@@ -340,6 +340,7 @@ TEST(Record, HasEdgesAndLifetimesAndSurvivesReading) {
   EXPECT_EQ(to_json(read(to_json(result))), to_json(result));
   std::vector<std::string> sources;
   const LayerRecord& last_conv = result.layers.rbegin()[1];  // a copy to the output follows
+  sources.reserve(last_conv.inputs.size());
   for (const int64_t row : last_conv.inputs) sources.push_back(result.layers[row].name);
   EXPECT_THAT(sources,
               ::testing::UnorderedElementsAre("inception_3a/1x1", "inception_3a/3x3",

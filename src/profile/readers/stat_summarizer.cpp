@@ -39,13 +39,14 @@ Row parse_row(const Line& line) {
 
 // The rows under the first of these titles that the log has.
 Rows table(const Log& log, std::string_view title, std::string_view other_title) {
-  const Line* line = log.find(title);
-  if (line == nullptr) line = log.find(other_title);
+  const Line* heading = log.find(title);
+  if (heading == nullptr) heading = log.find(other_title);
+  if (heading == nullptr) return {};
   Rows rows;
-  while (line != nullptr && ++line != log.lines.data() + log.lines.size()) {
-    if (line->after("[start]")) continue;
-    if (!contains(line->text, "% ") || !parse_figure(line->text.substr(0, 1))) break;
-    rows.push_back(parse_row(*line));
+  for (const Line& line : std::span(log.lines).subspan(heading - log.lines.data() + 1)) {
+    if (line.after("[start]")) continue;
+    if (!contains(line.text, "% ") || !parse_figure(line.text.substr(0, 1))) break;
+    rows.push_back(parse_row(line));
   }
   return rows;
 }
