@@ -15,6 +15,7 @@ Command optimize_command();
 Command profile_command();
 Command run_command();
 Command show_command();
+Command train_command();
 
 int main(int argc, const char* const* argv) {
   try {
@@ -23,6 +24,7 @@ int main(int argc, const char* const* argv) {
         run_command(),
         inspect_command(),
         optimize_command(),
+        train_command(),
         show_command(),
         compare_command(),
         devices_command(),

@@ -106,7 +106,13 @@ std::unique_ptr<Network> open_network(const std::string& model, const OpenOption
     open_content(file);
     return onnx::open(file, options);
   }
-  if (kind == ".caffemodel") fail_on_caffemodel(model, options);
+  if (kind == ".caffemodel") {
+    const path definition = path(file).replace_extension(".prototxt");
+    if (std::error_code ignored; options.weights || !exists(definition, ignored)) {
+      fail_on_caffemodel(model, options);
+    }
+    return open_network(definition, {file, options.inputs, options.outputs});
+  }
   fail("'{}' is not a model: expected an .onnx, .prototxt, .pb or .pbtxt file, or zoo:NAME", model);
 }
 

@@ -3,6 +3,7 @@
 #include <chrono>
 
 #include "core/error.h"
+#include "formats/layer_names.h"
 #include "runtime/backward.h"
 #include "runtime/plan_cache.h"
 #include "runtime/shapes.h"
@@ -36,18 +37,11 @@ size_t resident_bytes(const Plan& plan) {
 }
 
 [[noreturn]] void refuse_seeded(const NetworkInfo& info, const std::vector<std::string>& layers) {
-  constexpr size_t kNamed = 3;
-  std::string names;
-  for (size_t index = 0; index < std::min(layers.size(), kNamed); ++index) {
-    names += fmt::format("{}'{}'", index == 0 ? "" : ", ", layers[index]);
-  }
-  if (layers.size() > kNamed) names += fmt::format(" and {} more", layers.size() - kNamed);
   const std::string remedy =
       info.absent_data.empty() ? "pass them with --weights FILE (the `weights` option in code)"
                                : fmt::format("put its data file '{}' beside it", info.absent_data);
-  fail("{} has no trained weights for layer{} {}, so it can be profiled but not run; {}",
-       info.path.empty() ? info.name : info.path.string(), layers.size() == 1 ? "" : "s", names,
-       remedy);
+  fail("{} has no trained weights for {}, so it can be profiled but not run; {}",
+       info.path.empty() ? info.name : info.path.string(), name_layers(layers), remedy);
 }
 
 const Tensor& find_input(const TensorMap& tensors, const TensorInfo& input) {

@@ -1,4 +1,5 @@
 // Softmax, and the layers that score a prediction against labels.
+#include <cmath>
 #include <cstring>
 
 #include "formats/caffe/layers/rules.h"
@@ -85,11 +86,12 @@ schema::Loss::Normalization normalization(const schema::Loss& given) {
 Tops softmax_with_loss(const Context& layer) {
   const schema::Loss& given = layer.spec.loss_param();
   const int axis = layer.axis(layer.spec.softmax_param().axis());
-  const ValueId probabilities = softmax(layer).front();
-  const Predictions predictions(layer, probabilities, axis);
-  const ValueId likelihood =
-      layer.apply({Activation::Kind::clip, Limits::min(), 1}, predictions.score_of_label());
-  const ValueId losses = layer.scaled(layer.apply({Activation::Kind::log}, likelihood), -1);
+  const Predictions predictions(layer, layer.graph.add(Softmax{axis, true}, {layer.x()}), axis);
+  ValueId losses = layer.scaled(predictions.score_of_label(), -1);
+  // Caffe caps the loss but not its gradient, so training goes without the cap.
+  if (layer.spec.phase() == schema::TEST) {
+    losses = layer.apply({Activation::Kind::clip, 0, -std::log(Limits::min())}, losses);
+  }
   const auto sum_divided_by = [&](int64_t divisor) {
     return layer.scaled(predictions.sum(losses, given), 1 / static_cast<float>(divisor));
   };
@@ -100,8 +102,23 @@ Tops softmax_with_loss(const Context& layer) {
     case schema::Loss::BATCH_SIZE: tops = {sum_divided_by(layer.count(0, axis))}; break;
     case schema::Loss::NONE: tops = {sum_divided_by(1)}; break;
   }
-  if (layer.spec.top_size() > 1) tops.push_back(probabilities);
+  if (layer.spec.top_size() > 1) tops.push_back(softmax(layer).front());
   return tops;
+}
+
+// Half the squared distance, for each item of the batch.
+Tops euclidean_loss(const Context& layer) {
+  const Shape other = layer.graph.shape(layer.bottoms[1]);
+  const Shape all{layer.count(0, layer.rank())};
+  if (layer.rank() == 0 || element_count(other) != all[0]) {
+    fail("the bottoms have shapes {} and {}, expected batches of as many values",
+         to_string(layer.shape()), to_string(other));
+  }
+  const ValueId error = layer.combine(subtract, layer.graph.reshape(layer.x(), all),
+                                      layer.graph.reshape(layer.bottoms[1], all));
+  const ValueId sum =
+      layer.graph.add(Reduce{Reduce::Kind::sum, {0}}, {layer.combine(multiply, error, error)});
+  return {layer.scaled(layer.graph.reshape(sum, {}), 0.5F / static_cast<float>(layer.shape()[0]))};
 }
 
 // A prediction is right if all but top_k classes score less than its label, so a tie counts
@@ -125,6 +142,7 @@ Tops accuracy(const Context& layer) {
 std::span<const Rule> scoring_rules() {
   static constexpr auto kRules = std::to_array<Rule>({
       {"Accuracy", accuracy, 2, 2},
+      {"EuclideanLoss", euclidean_loss, 2, 2},
       {"Softmax", softmax},
       {"SoftmaxWithLoss", softmax_with_loss, 2, 2},
   });

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "backends/backend.h"
+#include "train/course.h"
+#include "train/group.h"
+
+namespace lamina::train {
+
+// The means of the outputs of a course's tests on its present weights, or nothing if `stop` came
+// first. Each test starts at its first picture, and the group shares the work.
+std::optional<Measures> score(const Course& course, const std::shared_ptr<Backend>& backend,
+                              Group& group, int threads, const std::atomic<bool>& stop);
+
+}  // namespace lamina::train
