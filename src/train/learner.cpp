@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "backends/cpu/backend.h"
 #include "core/error.h"
 #include "train/exchange.h"
 #include "train/random.h"
@@ -73,7 +74,7 @@ Learner::Learner(const Course& course, State& state, std::shared_ptr<Backend> ba
       state_(state),
       backend_(std::move(backend)),
       group_(group),
-      pool_(threads),
+      pool_(cpu::pool_of(*backend_) ? *cpu::pool_of(*backend_) : own_pool_.emplace(threads)),
       loader_(course.training.feed, course.solver.random_seed,
               state.iteration * course.solver.iter_size * group.size() + group.rank(), group.size(),
               threads),

@@ -32,7 +32,8 @@ class Learner {
   State& state_;
   std::shared_ptr<Backend> backend_;
   Group& group_;
-  cpu::ThreadPool pool_;
+  std::optional<cpu::ThreadPool> own_pool_;  // if the device has none
+  cpu::ThreadPool& pool_;
   Loader loader_;
 
   GradientRequest request_;

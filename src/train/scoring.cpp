@@ -4,7 +4,6 @@
 
 #include "core/math.h"
 #include "train/learner.h"
-#include "train/weights.h"
 
 namespace lamina::train {
 
@@ -14,9 +13,7 @@ std::optional<Measures> score(const Course& course, const std::shared_ptr<Backen
   Measures measures;
   for (const Test& test : course.tests) {
     const auto& [model, feed] = test.phase;
-    Graph graph = model;
-    share_weights(course.training.graph, graph);
-    const Plan plan(std::move(graph), backend);
+    const Plan plan(model, backend);
     Loader loader(feed, course.solver.random_seed, group.rank(), group.size(), threads);
     std::vector<Tensor> inputs(model.inputs.size());
     std::vector<double> sums(model.outputs.size() + 1);  // the last counts the pictures

@@ -61,6 +61,7 @@ State initial_state(Course& course) {
     weights_of(graph, index).read(0, own[index].mutable_values<float>());
     weights_of(graph, index) = own[index];
   }
+  for (Test& test : course.tests) share_weights(graph, test.phase.graph);
   State state;
   state.history.resize(history_count(course.solver.type));
   for (std::vector<Tensor>& values : state.history) values = adjacent_tensors(shapes);

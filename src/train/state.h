@@ -11,7 +11,7 @@ struct State {
 };
 
 // The state before the first iteration. It also moves the course's weights into memory of their
-// own, which training may write.
+// own, which training may write and the tests share.
 State initial_state(Course& course);
 
 // A .solverstate, as Caffe reads it, with the weights added. `weights_file` is for Caffe alone.

@@ -28,11 +28,12 @@ const Tensor& weights_of(const Graph& graph, size_t parameter) {
   return graph.values[graph.parameters[parameter].value].constant.value();
 }
 
-void share_weights(const Graph& from, Graph& to) {
+std::vector<bool> share_weights(const Graph& from, Graph& to) {
   std::unordered_map<std::string, size_t> by_name;
   for (size_t index = 0; index < from.parameters.size(); ++index) {
     for (const std::string& name : names_of(from, from.parameters[index])) by_name[name] = index;
   }
+  std::vector<bool> shared(to.parameters.size());
   for (size_t index = 0; index < to.parameters.size(); ++index) {
     const auto found = by_name.find(to.parameters[index].name);
     if (found == by_name.end()) continue;
@@ -43,7 +44,9 @@ void share_weights(const Graph& from, Graph& to) {
            to_string(trained.shape()), to_string(own.shape()));
     }
     own = trained;
+    shared[index] = true;
   }
+  return shared;
 }
 
 std::vector<LayerId> parameter_layers(const Graph& graph) {

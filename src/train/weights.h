@@ -8,8 +8,9 @@ namespace lamina::train {
 Tensor& weights_of(Graph& graph, size_t parameter);
 const Tensor& weights_of(const Graph& graph, size_t parameter);
 
-// Gives `to` the very tensors of `from`, wherever a parameter has the same name.
-void share_weights(const Graph& from, Graph& to);
+// Gives `to` the very tensors of `from`, wherever a parameter has the same name. Returns, for each
+// of its parameters, whether it does.
+std::vector<bool> share_weights(const Graph& from, Graph& to);
 
 // For each parameter, the first layer that uses it.
 std::vector<LayerId> parameter_layers(const Graph& graph);

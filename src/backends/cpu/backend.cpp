@@ -143,11 +143,18 @@ class CpuBackend final : public Backend {
     return make_host_executor(schedule);
   }
 
+  ThreadPool& pool() { return context_.pool; }
+
  private:
   Context context_;
 };
 
 }  // namespace
+
+ThreadPool* pool_of(Backend& backend) {
+  auto* own = dynamic_cast<CpuBackend*>(&backend);
+  return own != nullptr ? &own->pool() : nullptr;
+}
 
 std::vector<std::string> instruction_sets() {
   std::vector<std::string> names;
