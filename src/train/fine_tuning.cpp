@@ -84,6 +84,12 @@ Preprocessor choose_preprocessor(const NetworkInfo& network, const Options& opti
   PreprocessOptions given = options.fine_tuning->preprocess;
   given.fallback = is_grey ? "unit" : !network.weights.empty() ? "caffe" : "imagenet";
   Preprocessor preprocessor(network, input, given);
+  // A transform_param crops pictures that were resized on their way into a database.
+  if (const Recipe& recipe = preprocessor.recipe();
+      recipe.crop && !recipe.resize && given.resize.empty()) {
+    given.resize = std::to_string(std::max(recipe.crop->height, recipe.crop->width) * 8 / 7);
+    preprocessor = Preprocessor(network, input, given);
+  }
   if (!preprocessor.shape()) {
     fail(
         "input '{}' has shape {}; give the pictures one size with --shape or --resize HEIGHTxWIDTH",

@@ -369,6 +369,7 @@ def test_a_train_val_file_is_fine_tuned_and_may_be_frozen(cli, train, solver, pi
     assert changed("conv1") == ["pool1", "sum"]
     assert changed("pool1") == ["sum"]
     assert changed("all") == []
+    assert json.loads((tmp_path / "all_iter_30.preprocess.json").read_text())["resize"] == [11, 11]
     assert "'pool9'" in refusal(cli, *options, "--freeze", "pool9")
 
 
