@@ -27,8 +27,8 @@ def open_lamina(lamina: Any, folder: Path, threads: int) -> Run:
     original = folder / "load.json"  # where the peers' file is an export of another format
     files = json.loads(original.read_text()) if original.exists() else {}
     model = lamina.load(**{"path": folder / "model.onnx"} | files, threads=threads)
-    source, result = model.inputs[0].name, model.outputs[0].name
-    return lambda pictures: model.run({source: pictures})[result]
+    source = model.inputs[0].name
+    return lambda pictures: next(iter(model.run({source: pictures}).values()))
 
 
 def open_openvino(openvino: Any, folder: Path, threads: int) -> Run:

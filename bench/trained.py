@@ -12,6 +12,7 @@ from pathlib import Path
 
 from cases import Case, UnavailableError, write_example
 from compare import measure_runs
+from engines import load_module
 from report import Result, Row, machine, markdown
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -46,9 +47,17 @@ MODELS = {
 }
 
 
+def fix_batch(path: Path, batch: int) -> None:
+    """An export leaves the batch free where it can, and the peers are quicker with it fixed."""
+    onnx = load_module("onnx")
+    model = onnx.load(path)
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_value = batch
+    onnx.save(model, path)
+
+
 @dataclass(frozen=True)
 class TrainedCase(Case):
-    """Its folder has the export for the peers, and load.json, which leads Lamina to the original."""
+    """Its folder has the peers' export, and load.json, which names the original for Lamina."""
 
     data: Path
     command: str
@@ -80,6 +89,7 @@ class TrainedCase(Case):
     def _write_source(self, out: Path) -> None:
         model = MODELS[self.model]
         self.lamina("optimize", "-o", out / "model.onnx")
+        fix_batch(out / "model.onnx", int(model.shape.partition("=")[2].partition("x")[0] or 1))
         write_example(out / "model.onnx", out)
         path = self.data / model.file
         original = {

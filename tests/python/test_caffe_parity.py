@@ -152,7 +152,8 @@ def test_layers_that_take_indices(check, tmp_path):
         layer { name: 'rows' type: 'BatchReindex' bottom: 'data' bottom: 'sums' top: 'rows' }
         layer { name: 'words' type: 'Embed' bottom: 'sums' top: 'words'
                 embed_param { input_dim: 4 num_output: 5 } }
-        layer { name: 'free' type: 'Parameter' top: 'free' parameter_param { shape { dim: [2, 3] } } }
+        layer { name: 'free' type: 'Parameter' top: 'free'
+                parameter_param { shape { dim: [2, 3] } } }
     """)
     check(path, "6x3")
 
