@@ -59,8 +59,9 @@ Picture draw(const Picture& picture, const Boxes& boxes) {
   Picture drawn = copy_of(picture);
   const Extent extent = picture.extent();
   const int64_t thickness = std::max<int64_t>((extent.height + extent.width) / 500, 2);
-  for (auto box = boxes.rbegin(); box != boxes.rend(); ++box) {  // the best lies on top
-    outline(drawn, edges_of(box->where, extent), thickness, colour_of(box->what.index));
+  for (size_t rank = boxes.size(); rank-- > 0;) {  // the best lies on top
+    outline(drawn, edges_of(boxes[rank].where, extent), thickness,
+            colour_of(boxes[rank].what.index));
   }
   return drawn;
 }
