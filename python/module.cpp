@@ -10,6 +10,7 @@
 #include "arrays.h"
 #include "core/error.h"
 #include "profile/export.h"
+#include "profile/html.h"
 #include "profile/profiler.h"
 #include "profile/report.h"
 #include "profile/text.h"
@@ -77,7 +78,7 @@ void bind_profile(nb::module_& module) {
           "save", [](const Profile& self, const path& file) { save(self, file); }, "path"_a,
           "Writes the form that the file's ending names.")
       .def("__repr__", [](const Profile& self) { return to_text(self); })
-      .def("_repr_html_", [](const Profile& self) { return to_html(self); });
+      .def("_repr_html_", [](const Profile& self) { return notebook_html(self); });
 }
 
 nb::dict run_model(const Model& model, nb::handle inputs) {

@@ -15,7 +15,7 @@ function h(spec, ...children) {
     if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
     else if (isGiven(value)) element.setAttribute(name, value);
   }
-  element.classList.add(...classes);
+  for (const name of classes) element.classList.add(name);
   return fill(element, children);
 }
 
@@ -102,6 +102,8 @@ function heading(title, chips, ...actions) {
 }
 
 const notice = (text, tone = "plain") => h(`p.notice.${tone}`, text);
+const notices = (texts, tone = "plain") =>
+  texts?.length > 0 && h(`ul.notice.${tone}`, texts.map((text) => h("li", text)));
 
 // Takes [label, content] pairs, and leaves out those with no content.
 function factList(pairs) {

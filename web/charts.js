@@ -51,7 +51,8 @@ const nearestRow = { mode: "nearest", axis: "x", intersect: false };
 function axis(title, text, more = {}) {
   return {
     type: "linear", title: { display: Boolean(title), text: title }, grid: { drawBorder: false },
-    ticks: { callback: text, maxTicksLimit: 7, maxRotation: 0, includeBounds: false }, ...more,
+    ticks: { callback: text, maxTicksLimit: 7, maxRotation: 0, includeBounds: false },
+    ...more,
   };
 }
 
@@ -73,7 +74,7 @@ function timeChart({ layers, colour, open }) {
     type: "bar",
     data: { datasets: [{
       data, backgroundColor: layers.map((layer) => colourOf(colour(layer))), borderRadius: 2,
-      categoryPercentage: 1, barPercentage: layers.length > 250 ? 1 : 0.8, maxBarThickness: 48,
+      categoryPercentage: 1, barPercentage: layers.length > 400 ? 1 : 0.8, maxBarThickness: 48,
     }] },
     options: {
       interaction: nearestRow, plugins: tips,

@@ -22,13 +22,15 @@ const groupName = (group) =>
 function changeBars(layers, position) {
   const size = (group) => Math.abs(changeOf(group, position));
   const groups = layers.filter(size).sort((a, b) => size(b) - size(a)).slice(0, 10);
-  return groups.length > 0 && h("ul.changes", groups.map((group) => {
+  const [saved, lost] = [-1, 1].map((sign) => largest(groups, (g) => sign * changeOf(g, position)));
+  const zero = 100 * saved / (saved + lost);
+  return groups.length > 0 && h("ul.changes", { style: `--zero:${zero}%` }, groups.map((group) => {
     const change = changeOf(group, position);
-    const width = 50 * size(group) / size(groups[0]);
+    const width = 100 * size(group) / (saved + lost);
     return h("li",
       h("span.clip", { title: group.name }, groupName(group)),
       h("span.diverging", h(`span.${toneOf(group.results[position])}`,
-        { style: `width:${width}%;margin-left:${change > 0 ? 50 : 50 - width}%` })),
+        { style: `width:${width}%;margin-left:${change > 0 ? zero : zero - width}%` })),
       h("span.numeric", signedTime(change)));
   }));
 }
@@ -87,19 +89,21 @@ function comparisonBody(data, title = (position) => data.comparison.labels[posit
   const { labels, total, layers = [], differences = [], notes, regressions } = data.comparison;
   const threshold = data.comparison.fail_above;
   const verdict = (spent) =>
-    [ratioText(spent), isGiven(spent.ratio) && ` ${spent.significant ? toneOf(spent) : "not clearly different"}`];
+    [ratioText(spent), isGiven(spent.ratio) && ` · ${spent.significant ? toneOf(spent) : "not clearly different"}`];
+  const scaled = differences.some(({ field }) => field === "Batch size") ? ", at its batch size" : "";
   const scatter = scatterChart({ layers, labels });
   return [
     h("div.tiles", total.results.map((spent, i) =>
       tile(title(i), format.time(spent.time_ms) || "No time", i === 0 ? "Baseline" : verdict(spent)))),
-    regressions?.map((text) => notice(text, "failure")),
+    notices(regressions, "failure"),
     isGiven(threshold) && !regressions?.length &&
       notice(`No regression beyond ${format.percent(threshold)}.`, "success"),
-    notes?.map((note) => notice(note)),
+    notices(notes),
     h("div.row",
       labels.slice(1).map((label, i) => {
         const bars = changeBars(layers, i + 1);
-        return bars && card("Largest changes", `${label} against ${labels[0]}. Grey is within the noise.`, bars);
+        const note = `${label} against ${labels[0]}${scaled}. Grey is within the noise.`;
+        return bars && card("Largest changes", note, bars);
       }),
       scatter && card("Layer against layer", "Below the line is faster than the baseline.", scatter)),
     card("What differs in the set-up", differences.length === 0 && "Nothing that the results tell.",

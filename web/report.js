@@ -58,6 +58,7 @@ function openLayer(layer, { byIndex, link }) {
 
 function reportTiles({ total = {}, settings = {}, machine = {}, model = {} }, { layers }) {
   const ms = total.time_ms || total.layers_ms;
+  const backward = timeOf(layers.filter((layer) => layer.direction === "backward"));
   const peak = machine.ceilings?.gflops_per_second;
   return h("div.tiles",
     ms > 0 && tile(total.time_ms ? "Time of a run" : "Sum of the rows", format.time(ms),
@@ -68,17 +69,26 @@ function reportTiles({ total = {}, settings = {}, machine = {}, model = {} }, { 
       joined([`${format.count(total.flops)}FLOP`, peak && `peak ${format.figure(peak)}`])),
     tile("Activations and scratch", format.bytes(total.planned_bytes),
       model.parameters && `beside ${format.count(model.parameters)} parameters`),
+    backward > 0 && tile("Backward", format.time(backward),
+      `${format.percent(backward / total.layers_ms)} of the rows' time`),
     !total.planned_bytes && tile("Rows", format.whole(layers.length)));
+}
+
+// Turns the names of these layers into links, where the text has them in this order.
+function withLinks(text, [layer, ...others], link) {
+  if (!layer) return text;
+  const start = layer.name ? text.indexOf(` ${layer.name}`) + 1 : 0;
+  if (start === 0) return withLinks(text, others, link);
+  const rest = text.slice(start + layer.name.length);
+  return [text.slice(0, start), link(layer), withLinks(rest, others, link)];
 }
 
 function findingList(findings, { byIndex, link }) {
   return findings?.length > 0 && card("Findings", null, h("ul.findings", findings.map((finding) =>
     h("li",
-      h("div.gain", finding.gain_ms > 0
-        ? [h("small", "up to"), `−${format.time(finding.gain_ms)}`]
-        : h("small", finding.kind.replace("-", " "))),
-      h("div", h("p", finding.text),
-        h("div.links", finding.rows?.slice(0, 5).map((index) => link(byIndex.get(index)))))))));
+      h("div.label", finding.kind.replace("-", " "),
+        finding.gain_ms > 0 && h("b", `up to −${format.time(finding.gain_ms)}`)),
+      h("p", withLinks(finding.text, finding.rows.slice(0, 3).map((row) => byIndex.get(row)), link))))));
 }
 
 function typeBars(record, { layers, colour }) {
@@ -112,7 +122,8 @@ function layerTable({ record, csv }, { layers, byDirection, colour, link }) {
         [format.percent(share), meter(share / topShare, `var(${colour(layer)})`)]),
       textColumn("Type", field("type")),
       byDirection && textColumn("Direction", field("direction")),
-      textColumn("Output", (layer) => format.shapes(layer.shapes)),
+      textColumn("Output", (layer) => format.shapes(layer.shapes),
+        (text) => h("span.clip.short", { title: text }, text)),
       numberColumn("GFLOP/s", (layer) => layer.gflops_per_second || null, format.figure),
       numberColumn("Of ceiling", field("ceiling_share"), format.percent),
       textColumn("Bound", boundOf),
@@ -154,24 +165,22 @@ function reportBody(data) {
   const timed = timeOf(layers) > 0;
   return [
     reportTiles(record, context),
-    facts.filter((fact) => fact.warning).map((fact) => notice(fact.text, "warning")),
-    record.notes?.filter((note) => !facts.some((fact) => fact.warning && fact.text === note))
-      .map((note) => notice(note)),
-    timed && h("div.row.lopsided",
-      card("Time by layer", null, timeChart(context), key()),
-      optional("Time by type", null, typeBars(record, context))),
-    h("div.row",
-      findingList(record.findings, context),
+    notices(facts.filter((fact) => fact.warning).map((fact) => fact.text), "warning"),
+    notices(record.notes),
+    findingList(record.findings, context),
+    timed && card("Time by layer", null, timeChart(context), key()),
+    timed && h("div.row",
+      optional("Time by type", null, typeBars(record, context)),
       optional("Roofline", "Operations that really ran. A larger dot takes longer.", roofline(context))),
     layers.length > 0 && card("Layers", null, layerTable(data, context)),
     h("div.row",
       optional("Memory over the run", null, memoryChart(context)),
-      optional("Tensor lifetimes", "Height is size, at the tensor's place in memory.",
+      optional("Tensor lifetimes", "Each at its place in memory. Gaps are scratch, or free.",
         lifetimeChart(context))),
     optional("Network", "Left to right, line by line. A stronger colour takes longer.",
       networkGraph(context)),
-    card("Set-up", null, factList(facts.filter((fact) => !fact.warning && !record.notes?.includes(fact.text))
-      .map((fact) => [fact.label, fact.text]))),
+    card("Set-up", null,
+      factList(facts.filter((fact) => !fact.warning).map((fact) => [fact.label, fact.text]))),
   ];
 }
 
@@ -180,7 +189,7 @@ views.report = (data) => {
     JSON.stringify(data.record, null, 2));
   showPage([reportHeading(data.record, h("button", { onclick: save }, "Download JSON")), reportBody(data)],
     (main) => sectionLinks(main, {
-      Time: "Time by layer", Findings: "Findings", Layers: "Layers", Memory: "Memory over the run",
+      Findings: "Findings", Time: "Time by layer", Layers: "Layers", Memory: "Memory over the run",
       Network: "Network", "Set-up": "Set-up",
     }));
 };

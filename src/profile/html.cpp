@@ -2,22 +2,25 @@
 
 #include <fmt/core.h>
 
-#include <nlohmann/json.hpp>
+#include <algorithm>
 
 #include "profile/export.h"
 #include "profile/facts.h"
+#include "profile/json.h"
 #include "profile/web_page.h"
 
 namespace lamina {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using json::Json;
 
+// Findings and a log's notes have places of their own on the page.
 Json fact_list(const Profile& profile) {
   Json list = Json::array();
   for (const Facts& facts : {headline(profile), details(profile)}) {
     for (const Fact& fact : facts) {
-      if (fact.text.empty()) continue;
+      const bool is_note = std::ranges::find(profile.notes, fact.text) != profile.notes.end();
+      if (fact.text.empty() || fact.label == "Finding" || is_note) continue;
       list.push_back({{"label", fact.label},
                       {"text", printable(fact.text)},
                       {"warning", fact.tone == Tone::warning}});
