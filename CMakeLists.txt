@@ -36,7 +36,7 @@ find_package(Threads REQUIRED)
 add_subdirectory(web)
 
 # In dependency order: a folder may include only those before it.
-foreach(folder core graph backends passes formats runtime image profile optimizer train http cli)
+foreach(folder core graph backends passes formats runtime image profile optimizer train http hub cli)
   add_subdirectory(src/${folder})
 endforeach()
 

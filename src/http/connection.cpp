@@ -148,7 +148,7 @@ class Conversation final : public Connection, public std::enable_shared_from_thi
     buffer_.commit(bytes);
     parser_.emplace();
     parser_->header_limit(static_cast<uint32_t>(limits_.header_bytes));
-    parser_->body_limit(limits_.body_bytes);
+    parser_->body_limit(UINT64_MAX);  // until the address is known, which the error form needs
     enter(Phase::reading, limits_.header);
     wire::async_read_header(socket_, buffer_, *parser_, then(&Conversation::check_header));
   }
@@ -167,6 +167,7 @@ class Conversation final : public Connection, public std::enable_shared_from_thi
     }
     if (parser_->is_done()) return hand_over();
     enter(Phase::reading, limits_.body);
+    parser_->body_limit(limits_.body_bytes);
     parser_->eager(true);
     if (!boost::beast::iequals(message[wire::field::expect], "100-continue")) return read_body(0);
     constexpr std::string_view kContinue = "HTTP/1.1 100 Continue\r\n\r\n";

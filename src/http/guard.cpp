@@ -54,7 +54,7 @@ void admit(const Request& request, const Access& access) {
                            : "this needs the server's token, as 'Authorization: Bearer TOKEN'");
   }
   if (!is_known(parse_authority(host).host, access)) {
-    throw Refusal(403, fmt::format("this server was not started under the name '{}'", host));
+    throw Refusal(403, fmt::format("the name '{}' is not this server's: see --allow-host", host));
   }
 }
 

@@ -1,0 +1,67 @@
+// Sending files to the hub from a browser. They may be dropped anywhere on the page.
+"use strict";
+
+const labelled = (label, control, spec = "label") => h(spec, label, control);
+
+// Returns the card, which is hidden until it is asked for. `added` is called after each success.
+function uploadCard(added) {
+  const fields = {
+    model: h("input", { placeholder: "As the file says" }),
+    license: h("input", { placeholder: "As in CC-BY-4.0" }),
+    token: h("input", { type: "password", placeholder: "If the hub has one", autocomplete: "off" }),
+  };
+  const outcomes = h("div.uploads", { role: "status" });
+
+  async function send(file) {
+    const query = new URLSearchParams({
+      name: file.name, model: fields.model.value.trim(), license: fields.license.value.trim(),
+    });
+    const token = fields.token.value.trim();
+    const response = await fetch(`/api/v1/results?${query}`, {
+      method: "POST", body: file, headers: token ? { Authorization: `Bearer ${token}` } : {},
+    });
+    if (response.status === 401) throw new Error("Enter the hub's token above, and try again.");
+    const answer = await response.json();
+    if (!response.ok) throw new Error(answer.error);
+    await added();
+    return answer.results.map(({ id, created }) =>
+      [" ", h("a", { href: `/results/${id}` }, created ? "Stored" : "Stored before")]);
+  }
+
+  async function sendAll(files) {
+    section.hidden = false;
+    for (const file of [...files]) {
+      const line = notice(`${file.name}: sending…`);
+      outcomes.append(line);
+      try {
+        line.replaceWith(notice([`${file.name}:`, await send(file)], "success"));
+      } catch ({ message }) {
+        line.replaceWith(notice(message.startsWith(file.name) ? message : `${file.name}: ${message}`,
+          "failure"));
+      }
+    }
+    picker.value = "";
+  }
+
+  const picker = h("input", {
+    type: "file", multiple: "", hidden: "", onchange: () => sendAll(picker.files),
+  });
+  const section = card("Upload", "Lamina's records, or the logs and traces of other tools.",
+    h("div.filters", labelled("Model name", fields.model), labelled("Licence", fields.license),
+      labelled("Token", fields.token)),
+    h("div.drop", "Drop files anywhere on this page, or",
+      h("button", { onclick: () => picker.click() }, "Choose files"), picker),
+    outcomes);
+  section.hidden = true;
+
+  for (const type of ["dragover", "dragleave", "drop"]) {
+    document.addEventListener(type, (event) => {
+      if (!event.dataTransfer.types.includes("Files")) return;
+      event.preventDefault();
+      section.hidden = false;
+      document.body.classList.toggle("dragging", type === "dragover");
+      if (type === "drop") sendAll(event.dataTransfer.files);
+    });
+  }
+  return section;
+}
