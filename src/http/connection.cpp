@@ -138,22 +138,37 @@ class Conversation final : public Connection, public std::enable_shared_from_thi
   void await_request() {
     request_ = {};
     keep_alive_ = is_head_ = false;
-    if (buffer_.size() > 0) return read_header(0);
+    if (buffer_.size() > 0) return begin_request(0);
     if (buffer_.capacity() > kSmallRead) buffer_.shrink_to_fit();
     enter(Phase::idle, site_.stopping ? kLastCall : limits_.idle);
-    socket_.async_read_some(buffer_.prepare(kSmallRead), then(&Conversation::read_header));
+    socket_.async_read_some(buffer_.prepare(kSmallRead), then(&Conversation::begin_request));
   }
 
-  void read_header(size_t bytes) {
-    buffer_.commit(bytes);
+  void begin_request(size_t bytes) {
     parser_.emplace();
     parser_->header_limit(static_cast<uint32_t>(limits_.header_bytes));
     parser_->body_limit(UINT64_MAX);  // until the address is known, which the error form needs
+    header_bytes_ = 0;
     enter(Phase::reading, limits_.header);
-    wire::async_read_header(socket_, buffer_, *parser_, then(&Conversation::check_header));
+    then (&Conversation::read_header)({}, bytes);
   }
 
-  void check_header(size_t /*bytes*/) {
+  // Beast's own limit forgets the lines that it has parsed, if they arrive one by one.
+  void read_header(size_t bytes) {
+    buffer_.commit(bytes);
+    error_code error;
+    const size_t parsed = parser_->put(buffer_.data(), error);
+    buffer_.consume(parsed);
+    header_bytes_ += parsed;
+    if (header_bytes_ > limits_.header_bytes) error = wire::error::header_limit;
+    if (error == wire::error::need_more) {
+      return socket_.async_read_some(buffer_.prepare(kSmallRead), then(&Conversation::read_header));
+    }
+    check_read(error);
+    check_header();
+  }
+
+  void check_header() {
     const auto& message = parser_->get();
     is_head_ = message.method() == wire::verb::head;
     request_.method = is_head_ ? "GET" : std::string(message.method_string());
@@ -242,6 +257,7 @@ class Conversation final : public Connection, public std::enable_shared_from_thi
   std::optional<wire::request_parser<wire::string_body>> parser_;
   std::optional<wire::response<wire::string_body>> response_;
   Request request_;  // without its body
+  size_t header_bytes_ = 0;
   size_t held_bytes_ = 0;
   bool keep_alive_ = false;
   bool is_head_ = false;

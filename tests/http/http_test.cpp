@@ -158,6 +158,19 @@ TEST(Server, HoldsItsLimits) {
   for (int i = 0; i < 3; ++i) EXPECT_EQ(running.post(std::string(40, 'x')).status, 200);
 }
 
+TEST(Server, CountsAllOfAHeaderThatArrivesInPieces) {
+  const Running running({.limits = {.header_bytes = 500}});
+  for (const auto& [lines, status] : {std::pair{3, "HTTP/1.1 200"}, {8, "HTTP/1.1 431"}}) {
+    const Raw client(running, "GET / HTTP/1.1\r\nA");
+    for (int i = 0; i < lines; ++i) {
+      running.post("");  // by its answer, the server has read the piece before
+      client.send(": " + std::string(100, 'x') + "\r\nA");
+    }
+    client.send(": x\r\nConnection: close\r\n\r\n");
+    EXPECT_THAT(client.receive(), StartsWith(status));
+  }
+}
+
 TEST(Server, GivesUpOnSilentClients) {
   const Running impatient({.limits = {.idle = 20ms}});
   EXPECT_EQ(Raw(impatient, "").receive(), "");
