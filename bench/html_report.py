@@ -33,10 +33,12 @@ def main() -> None:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         times = []
         for _ in range(options.opens):
-            page = browser.new_page(viewport={"width": 1280, "height": 1190})
+            page = browser.new_page(viewport={"width": 1280, "height": 800})
             page.goto(report.as_uri())
             times.append(page.evaluate(PAINTED))
             if options.screenshot:
+                bottom = page.get_by_label("Roofline").evaluate("e => e.offsetTop + e.offsetHeight")
+                page.set_viewport_size({"width": 1280, "height": bottom + 15})
                 page.screenshot(path=options.screenshot)
             page.close()
         print(

@@ -74,7 +74,8 @@ const format = {
   count: inUnits(["", "k", "M", "G", "T"], fewDigits),
   percent: formatter((value) => `${(100 * value).toFixed(1)}%`),
   spread: formatter((value) => `±\u00a0${(100 * value).toFixed(1)}%`),
-  plural: (count, noun) => isGiven(count) && `${format.whole(count)} ${noun}${count === 1 ? "" : "s"}`,
+  plural: (count, noun) =>
+    isGiven(count) && `${format.whole(count)} ${noun}${count === 1 ? "" : "s"}`,
   shapes: (shapes) => shapes?.map((shape) => shape.join("×")).join(", "),
   date: (date) => date?.slice(0, 16).replace("T", " "),
 };

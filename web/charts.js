@@ -105,7 +105,8 @@ function roofline({ layers, ceilings, colour, open }) {
 
   const levels = (ceilings.levels ?? []).filter((level) => level.gigabytes_per_second > 0);
   const ridge = (level) => peak / level.gigabytes_per_second;
-  const x = decadeAxis("FLOPs for each byte moved", [...points.map((p) => p.x), ...levels.map(ridge)]);
+  const x =
+    decadeAxis("FLOPs for each byte moved", [...points.map((p) => p.x), ...levels.map(ridge)]);
   const y = decadeAxis("GFLOP/s", [...points.map((p) => p.y), peak]);
   const roof = (level) => ({
     type: "line", borderColor: colourOf("--muted"), borderWidth: 1.25, pointRadius: 0,
@@ -181,7 +182,8 @@ function lifetimeChart({ layers, tensors, byIndex, colour, open }) {
     return {
       x: (tensor.first_row + tensor.last_row) / 2, y: bottom + tensor.bytes / 2, bottom, tensor,
       layer: byIndex.get(tensor.first_row),
-      tip: [tensor.name, format.bytes(tensor.bytes), `rows ${tensor.first_row} to ${tensor.last_row}`],
+      tip: [tensor.name, format.bytes(tensor.bytes),
+        `rows ${tensor.first_row} to ${tensor.last_row}`],
     };
   });
   function drawBoxes({ ctx, scales: { x, y } }) {

@@ -17,7 +17,8 @@ function changeOf(group, position) {
 
 const signedTime = (ms) => (ms > 0 ? "+" : ms < 0 ? "−" : "") + format.time(Math.abs(ms));
 const groupName = (group) =>
-  group.direction && group.direction !== "forward" ? `${group.name} (${group.direction})` : group.name;
+  group.direction && group.direction !== "forward"
+    ? `${group.name} (${group.direction})` : group.name;
 
 function changeBars(layers, position) {
   const size = (group) => Math.abs(changeOf(group, position));
@@ -89,12 +90,15 @@ function comparisonBody(data, title = (position) => data.comparison.labels[posit
   const { labels, total, layers = [], differences = [], notes, regressions } = data.comparison;
   const threshold = data.comparison.fail_above;
   const verdict = (spent) =>
-    [ratioText(spent), isGiven(spent.ratio) && ` · ${spent.significant ? toneOf(spent) : "not clearly different"}`];
-  const scaled = differences.some(({ field }) => field === "Batch size") ? ", at its batch size" : "";
+    [ratioText(spent),
+      isGiven(spent.ratio) && ` · ${spent.significant ? toneOf(spent) : "not clearly different"}`];
+  const scaled =
+    differences.some(({ field }) => field === "Batch size") ? ", at its batch size" : "";
   const scatter = scatterChart({ layers, labels });
   return [
     h("div.tiles", total.results.map((spent, i) =>
-      tile(title(i), format.time(spent.time_ms) || "No time", i === 0 ? "Baseline" : verdict(spent)))),
+      tile(title(i), format.time(spent.time_ms) || "No time",
+        i === 0 ? "Baseline" : verdict(spent)))),
     notices(regressions, "failure"),
     isGiven(threshold) && !regressions?.length &&
       notice(`No regression beyond ${format.percent(threshold)}.`, "success"),
@@ -105,7 +109,8 @@ function comparisonBody(data, title = (position) => data.comparison.labels[posit
         const note = `${label} against ${labels[0]}${scaled}. Grey is within the noise.`;
         return bars && card("Largest changes", note, bars);
       }),
-      scatter && card("Layer against layer", "Below the line is faster than the baseline.", scatter)),
+      scatter && card("Layer against layer", "Below the line is faster than the baseline.",
+        scatter)),
     card("What differs in the set-up", differences.length === 0 && "Nothing that the results tell.",
       differences.length > 0 && plainTable("Differences", [
         textColumn("", (row) => row.field, (field) => h("b", field)),

@@ -36,8 +36,8 @@ function uploadCard(added) {
       try {
         line.replaceWith(notice([`${file.name}:`, await send(file)], "success"));
       } catch ({ message }) {
-        line.replaceWith(notice(message.startsWith(file.name) ? message : `${file.name}: ${message}`,
-          "failure"));
+        const text = message.startsWith(file.name) ? message : `${file.name}: ${message}`;
+        line.replaceWith(notice(text, "failure"));
       }
     }
     picker.value = "";

@@ -17,8 +17,8 @@ function address(path, parameters) {
 const rankingAddress = (model) => address("/ranking", [["model", model]]);
 const comparisonAddress = (ids) => `/compare?results=${ids.join(",")}`;
 const engineOf = (item) => joined([item.engine, item.version], " ");
-const settingsOf = (item) => joined([item.device, item.precision, format.plural(item.threads, "thread"),
-  item.passes !== "forward" && item.passes]);
+const settingsOf = (item) => joined([item.device, item.precision,
+  format.plural(item.threads, "thread"), item.passes !== "forward" && item.passes]);
 const clippedLink = (href, text) => h("a.clip", { href, title: text }, text);
 
 const setupColumns = [
@@ -28,9 +28,9 @@ const setupColumns = [
   numberColumn("Batch", (item) => item.batch, format.whole),
 ];
 
-const historyColumn = textColumn("Engine", (setup) => engineOf(setup) || "Unnamed", (text, setup) => [
-  clippedLink(`/history/${setup.id}`, text), h("small.clip", { title: setup.details }, setup.details),
-]);
+const historyColumn = textColumn("Engine", (setup) => engineOf(setup) || "Unnamed",
+  (text, { id, details }) =>
+    [clippedLink(`/history/${id}`, text), h("small.clip", { title: details }, details)]);
 
 const repetitionColumns = [
   numberColumn("Min", (setup) => setup.min_ms, format.time),
@@ -154,19 +154,22 @@ views.ranking = ({ setups, choices }) => {
     heading(setups ? `Ranking for ${query.get("model")}` : "Ranking", []),
     setups ? h("section.card", filterForm(choices, "Choose…"),
       setups.length === 0 && h("p.empty", "No set-up fits these filters."))
-      : card("Choose a model", choices.model.length === 0 && "No result names its model yet.", models),
+      : card("Choose a model", choices.model.length === 0 && "No result names its model yet.",
+        models),
     tables);
 };
 
 function repetitionTiles(setup) {
   return h("div.tiles",
     tile("Minimum", format.time(setup.min_ms)), tile("Expected", format.time(setup.expected_ms)),
-    tile("Maximum", format.time(setup.max_ms)), tile("Repetitions", format.whole(setup.repetitions)));
+    tile("Maximum", format.time(setup.max_ms)),
+    tile("Repetitions", format.whole(setup.repetitions)));
 }
 
 function historyChart(setups, results) {
   const instant = (date) => Date.parse(date.length === 19 ? `${date}Z` : date);
-  const runs = groupBy(results.filter((run) => run.time_ms && instant(run.date)), (run) => run.setup);
+  const runs =
+    groupBy(results.filter((run) => run.time_ms && instant(run.date)), (run) => run.setup);
   const shown = setups.filter((setup) => runs.has(setup.id));
   const dataset = (setup, rank) => ({
     data: runs.get(setup.id).map((run) => ({
@@ -207,7 +210,8 @@ views.history = ({ setup, setups, results, total }) => {
     historyChart(setups, results),
     setups.length > 1 && card("Versions", "Other versions of the engine, its libraries or the OS.",
       plainTable("Versions", [
-        historyColumn, textColumn("Last run", (other) => format.date(other.latest)), ...repetitionColumns,
+        historyColumn, textColumn("Last run", (other) => format.date(other.latest)),
+        ...repetitionColumns,
       ], setups)),
     card("Runs", null,
       h("div.tools", h("span.note", joined([latest.length < total && `The latest ${latest.length}`,
@@ -232,7 +236,8 @@ function provenance({ result, setup }, { model = {}, engine = {}, machine = {}, 
     ])),
     card("Where it ran", null, factList([
       ["Engine", engineOf(result) || "Not stated"], ["Dependencies", joined(libraries)],
-      ["Platform", machine.platform], ["OS", machine.os], ["CPU", machine.cpu], ["GPU", machine.gpu],
+      ["Platform", machine.platform], ["OS", machine.os], ["CPU", machine.cpu],
+      ["GPU", machine.gpu],
       ["Device", !machine.cpu && !machine.gpu && machine.processor],
     ])));
 }

@@ -6,15 +6,16 @@ function reportContext(record) {
   const layers = record.layers ?? [];
   const directions = [...new Set(layers.map((layer) => layer.direction))];
   const byDirection = directions.length > 1;
-  const kinds = byDirection ? directions : [...new Set((record.types ?? []).map((sum) => sum.type))];
+  const kinds =
+    byDirection ? directions : [...new Set((record.types ?? []).map((sum) => sum.type))];
   const ranks = new Map(kinds.map((kind, rank) => [kind, rank]));
   const context = {
     layers, byDirection, kinds, tensors: record.tensors, ceilings: record.machine?.ceilings,
     byIndex: new Map(layers.map((layer) => [layer.index, layer])),
     colour: (layer) => seriesColour(ranks.get(byDirection ? layer.direction : layer.type) ?? 7),
     open: (layer) => openLayer(layer, context),
-    link: (layer) => h("button.link.clip", { title: layer.name, onclick: () => context.open(layer) },
-      layer.name),
+    link: (layer) =>
+      h("button.link.clip", { title: layer.name, onclick: () => context.open(layer) }, layer.name),
   };
   return context;
 }
@@ -24,6 +25,8 @@ const timeOf = (layers) => layers.reduce((sum, layer) => sum + (layer.time_ms ??
 
 function openLayer(layer, { byIndex, link }) {
   const given = (value, text) => isGiven(value) && text;
+  const atRate = (amount, rate, unit) =>
+    joined([amount, rate && `${format.figure(rate)} ${unit}`], " at ");
   document.querySelector("dialog")?.remove();
   const dialog = h("dialog", {
     "aria-label": layer.name, onclick: (event) => event.target === dialog && dialog.close(),
@@ -42,10 +45,8 @@ function openLayer(layer, { byIndex, link }) {
       ["Range", joined([format.time(layer.min_ms), format.time(layer.max_ms)], " to ")],
       ["Expected", format.time(layer.expected_ms)],
       ["Repetitions", format.whole(layer.repetitions)],
-      ["FLOPs", joined([format.count(layer.flops),
-        given(layer.gflops_per_second, `${format.figure(layer.gflops_per_second)} GFLOP/s`)], " at ")],
-      ["Traffic", joined([format.bytes(layer.traffic_bytes),
-        given(layer.gigabytes_per_second, `${format.figure(layer.gigabytes_per_second)} GB/s`)], " at ")],
+      ["FLOPs", atRate(format.count(layer.flops), layer.gflops_per_second, "GFLOP/s")],
+      ["Traffic", atRate(format.bytes(layer.traffic_bytes), layer.gigabytes_per_second, "GB/s")],
       ["Floor", given(layer.floor_ms, `${format.time(layer.floor_ms)}, set by ${boundOf(layer)}`)],
       ["Allocated", format.bytes(layer.allocated_bytes)],
       ["Scratch", format.bytes(layer.scratch_bytes)],
@@ -62,7 +63,8 @@ function reportTiles({ total = {}, settings = {}, machine = {}, model = {} }, { 
   const peak = machine.ceilings?.gflops_per_second;
   return h("div.tiles",
     ms > 0 && tile(total.time_ms ? "Time of a run" : "Sum of the rows", format.time(ms),
-      joined([format.spread(total.uncertainty), format.plural(total.repetitions, "run")], " over ")),
+      joined([format.spread(total.uncertainty), format.plural(total.repetitions, "run")],
+        " over ")),
     tile("Inputs a second", format.figure(1e3 * settings.batch / total.time_ms),
       `at batch size ${settings.batch}`),
     total.flops > 0 && tile("Nominal GFLOP/s", format.figure(total.flops / ms / 1e6),
@@ -88,7 +90,8 @@ function findingList(findings, { byIndex, link }) {
     h("li",
       h("div.label", finding.kind.replace("-", " "),
         finding.gain_ms > 0 && h("b", `up to −${format.time(finding.gain_ms)}`)),
-      h("p", withLinks(finding.text, finding.rows.slice(0, 3).map((row) => byIndex.get(row)), link))))));
+      h("p", withLinks(finding.text, finding.rows.slice(0, 3).map((row) => byIndex.get(row)),
+        link))))));
 }
 
 function typeBars(record, { layers, colour }) {
@@ -146,11 +149,11 @@ function layerTable({ record, csv }, { layers, byDirection, colour, link }) {
   });
 }
 
-function reportHeading({ model = {}, engine = {}, machine = {}, settings = {}, ...record }, actions) {
+function reportHeading({ model = {}, engine = {}, machine = {}, settings = {}, date }, actions) {
   return heading(model.name ?? "Profile", [
     joined([engine.name, engine.version], " "), machine.processor, settings.precision,
     format.plural(settings.threads, "thread"),
-    format.shapes(model.inputs?.map((input) => input.shape ?? [])), format.date(record.date),
+    format.shapes(model.inputs?.map((input) => input.shape ?? [])), format.date(date),
   ], actions);
 }
 
@@ -171,7 +174,8 @@ function reportBody(data) {
     timed && card("Time by layer", null, timeChart(context), key()),
     timed && h("div.row",
       optional("Time by type", null, typeBars(record, context)),
-      optional("Roofline", "Operations that really ran. A larger dot takes longer.", roofline(context))),
+      optional("Roofline", "Operations that really ran. A larger dot takes longer.",
+        roofline(context))),
     layers.length > 0 && card("Layers", null, layerTable(data, context)),
     h("div.row",
       optional("Memory over the run", null, memoryChart(context)),
@@ -187,7 +191,8 @@ function reportBody(data) {
 views.report = (data) => {
   const save = () => download(`${data.record.model?.name ?? "profile"}.json`, "application/json",
     JSON.stringify(data.record, null, 2));
-  showPage([reportHeading(data.record, h("button", { onclick: save }, "Download JSON")), reportBody(data)],
+  const button = h("button", { onclick: save }, "Download JSON");
+  showPage([reportHeading(data.record, button), reportBody(data)],
     (main) => sectionLinks(main, {
       Findings: "Findings", Time: "Time by layer", Layers: "Layers", Memory: "Memory over the run",
       Network: "Network", "Set-up": "Set-up",

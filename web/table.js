@@ -44,8 +44,8 @@ function sortedRows(rows, { column, descending }) {
   });
 }
 
-// A table to search, sort and download. `words(row)` is what a search looks through, `summary(rows)`
-// describes the rows found, and `save(rows)` downloads them.
+// A table to search, sort and download. `words(row)` is what a search looks through,
+// `summary(rows)` describes the rows found, and `save(rows)` downloads them.
 function explorer({ label, columns: allColumns, rows, sortBy, words, summary, save }) {
   const FIRST_ROWS = 25;
   const columns = usedColumns(allColumns, rows);
