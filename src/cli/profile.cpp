@@ -4,6 +4,7 @@
 #include "core/error.h"
 #include "image/inputs.h"
 #include "profile/export.h"
+#include "profile/precision.h"
 #include "profile/profiler.h"
 
 namespace lamina::cli {
@@ -15,6 +16,7 @@ struct Arguments {
   std::vector<std::string> inputs;
   PreprocessOptions preprocess;
   ProfileOptions profile;
+  std::optional<std::string> float_model;
   ReportArguments report;
   bool json = false;
 };
@@ -32,8 +34,9 @@ void profile_model(const Arguments& arguments) {
     if (set_ups.size() > 1)
       warn(fmt::format("set-up {} of {}", results.size() + 1, set_ups.size()));
     const Session session(name, set_up);
-    results.push_back(profile(session, load_inputs(session, arguments.inputs, arguments.preprocess),
-                              arguments.profile));
+    const TensorMap inputs = load_inputs(session, arguments.inputs, arguments.preprocess);
+    results.push_back(profile(session, inputs, arguments.profile));
+    add_errors(results.back(), name, set_up, inputs, arguments.float_model);
   }
   for (const auto& file : files) save(results, file);
   const bool is_sweep = results.size() > 1;
@@ -61,6 +64,8 @@ Command profile_command() {
   command.flag("--backward", arguments.profile.backward, "Time a step of training, both ways");
   command.flag("--no-fuse", arguments.profile.fuse, "One row for each source layer", false);
   command.option("--runs", arguments.profile.runs, "N", "Default: until the median is steady");
+  command.option("--float", arguments.float_model, "MODEL",
+                 "The original of a quantised model, to show each layer's error");
   add_report(command, arguments.report);
   return command;
 }

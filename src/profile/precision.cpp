@@ -179,7 +179,6 @@ void add_errors(Profile& profile, const std::string& model, const LoadOptions& o
   const auto network = open_network(model, {options.weights, options.inputs, options.outputs});
   std::vector<Shape> shapes;
   for (const TensorInfo& input : profile.model.inputs) shapes.push_back(input.shape);
-  shapes.resize(network->info().inputs.size());  // a backward pass has more
   Graph graph = build_for_one(*network, shapes);
   Graph truth =
       float_model

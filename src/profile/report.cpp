@@ -53,6 +53,8 @@ Cell figure(std::optional<T> value, Format format) {
   return {value.value_or(0) > 0 ? format(*value) : ""};
 }
 
+std::string format_percent(double share) { return format_figure(100 * share) + "%"; }
+
 Cell bytes(std::optional<int64_t> count) { return figure(count, format_bytes); }
 Cell rate(std::optional<double> value) { return figure(value, format_figure); }
 
@@ -139,6 +141,7 @@ LayerColumns speed_columns(const Scale& scale) {
       {words("Kernel", 7, 12), [](const Row& r) { return Cell{r.layer.kernel}; }},
       {numbers(std::string(scale.unit())),
        [](const Row& r) { return r.scale.time(r.layer.timing.time_ms, Tone::strong); }},
+      {numbers("Error"), [](const Row& r) { return figure(r.layer.error, format_percent); }},
       {numbers("Min", 10), [](const Row& r) { return r.scale.time(r.layer.timing.min_ms); }},
       {numbers("Max", 11), [](const Row& r) { return r.scale.time(r.layer.timing.max_ms); }},
       {numbers("Share"), [](const Row& r) { return r.scale.share(time_of(r.layer)); }},

@@ -2,7 +2,6 @@
 #include <numbers>
 #include <numeric>
 
-#include "core/error.h"
 #include "formats/onnx/writer/step.h"
 
 namespace lamina::onnx::writer {
@@ -180,9 +179,10 @@ std::string write(Step& step, const LayerNorm& op) {
   const auto swapped = [&](const std::string& x) {
     return order[op.axis] == op.axis ? x : draft.add("Transpose", {x}, {{"perm", order}});
   };
-  if (!is_fixed(step.shape[op.axis])) fail("it normalises along a free axis");
   std::string scale = step.input(1);
-  if (scale.empty()) scale = draft.filled({DType::f32, {step.type().shape[op.axis]}}, 1);
+  if (scale.empty()) {
+    scale = draft.add("Expand", {draft.scalar(1), draft.computed_list({step.shape[op.axis]})});
+  }
   return swapped(draft.add("LayerNormalization", {swapped(step.input(0)), scale, step.input(2)},
                            {{"epsilon", op.epsilon}}));
 }
