@@ -11,6 +11,7 @@
 #include "core/error.h"
 #include "profile/export.h"
 #include "profile/html.h"
+#include "profile/precision.h"
 #include "profile/profiler.h"
 #include "profile/report.h"
 #include "profile/text.h"
@@ -109,7 +110,11 @@ Profile profile_model(const Model& model, nb::handle inputs, std::optional<int64
   const TensorMap tensors = inputs.is_none() ? TensorMap{} : to_tensors(inputs);
   const ProfileOptions options{
       .fuse = fuse, .backward = backward, .runs = runs, .before_run = signal_checker()};
-  return without_gil([&] { return profile(model.session(), tensors, options); });
+  return without_gil([&] {
+    Profile result = profile(model.session(), tensors, options);
+    add_errors(result, model.session(), tensors);
+    return result;
+  });
 }
 
 Model load_model(const path& model, const std::optional<path>& weights, const std::string& device,

@@ -36,7 +36,7 @@ void profile_model(const Arguments& arguments) {
     const Session session(name, set_up);
     const TensorMap inputs = load_inputs(session, arguments.inputs, arguments.preprocess);
     results.push_back(profile(session, inputs, arguments.profile));
-    add_errors(results.back(), name, set_up, inputs, arguments.float_model);
+    add_errors(results.back(), session, inputs, arguments.float_model);
   }
   for (const auto& file : files) save(results, file);
   const bool is_sweep = results.size() > 1;

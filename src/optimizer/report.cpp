@@ -5,8 +5,6 @@
 namespace lamina::optimizer {
 namespace {
 
-std::string percent(double share) { return format_figure(100 * share) + "%"; }
-
 Table layer_table(const Result::Cost& cost) {
   Table table{layer_names(), words("Kernel", 1, 12),
               numbers(fmt::format("Time, batch {}", cost.batch)), numbers("Error")};
@@ -14,7 +12,7 @@ Table layer_table(const Result::Cost& cost) {
     add_row(table, {{row.name},
                     {row.kernel},
                     {format_time(row.timing.time_ms.value_or(0))},
-                    {row.error ? percent(*row.error) : ""}});
+                    {row.error ? format_error(*row.error) : ""}});
   }
   return table;
 }
@@ -37,11 +35,11 @@ Page report(const Result& result, const Options& options) {
         cost->files == 0
             ? "seeded input"
             : "a spread of the " + plural(static_cast<int64_t>(cost->files), "calibration file");
-    facts.insert(
-        facts.end(),
-        {{"Quantised", plural(static_cast<int64_t>(cost->quantized_layers), "layer")},
-         {"In float32", join(cost->float_layers)},
-         {"Error", fmt::format("{} of the outputs' RMS, on {}", percent(cost->error), input)}});
+    facts.insert(facts.end(),
+                 {{"Quantised", plural(static_cast<int64_t>(cost->quantized_layers), "layer")},
+                  {"In float32", join(cost->float_layers)},
+                  {"Error", fmt::format("{} of the outputs' RMS, on {}", format_error(cost->error),
+                                        input)}});
   }
   page.emplace_back(std::move(facts));
   return page;

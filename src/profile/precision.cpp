@@ -6,7 +6,7 @@
 #include "backends/reference/evaluate.h"
 #include "core/error.h"
 #include "formats/seeded.h"
-#include "runtime/session.h"
+#include "profile/text.h"
 #include "runtime/shapes.h"
 
 namespace lamina {
@@ -99,6 +99,8 @@ void ErrorSum::add(const Tensor& got, const Tensor& truth) {
 
 double ErrorSum::value() const { return difference_ == 0 ? 0 : std::sqrt(difference_ / norm_); }
 
+std::string format_error(double error) { return format_figure(100 * error) + "%"; }
+
 Sample seeded_sample(const Graph& graph) {
   Sample sample;
   for (const Port& input : graph.inputs) {
@@ -173,13 +175,13 @@ void add_row_errors(std::vector<LayerRecord>& rows, Subject model, Subject truth
   }
 }
 
-void add_errors(Profile& profile, const std::string& model, const LoadOptions& options,
-                const TensorMap& inputs, const std::optional<std::string>& float_model) {
+void add_errors(Profile& profile, const Session& session, const TensorMap& inputs,
+                const std::optional<std::string>& float_model) {
+  const LoadOptions& options = session.options();
   if (!float_model && options.precision == "f32") return;
-  const auto network = open_network(model, {options.weights, options.inputs, options.outputs});
   std::vector<Shape> shapes;
   for (const TensorInfo& input : profile.model.inputs) shapes.push_back(input.shape);
-  Graph graph = build_for_one(*network, shapes);
+  Graph graph = build_for_one(session.network(), shapes);
   Graph truth =
       float_model
           ? build(*open_network(*float_model, {{}, options.inputs, options.outputs}), shapes)
@@ -198,7 +200,8 @@ void add_errors(Profile& profile, const std::string& model, const LoadOptions& o
                  float_model ? Match::tensors : Match::layers, {&sample, 1});
   const auto has_error = [](const LayerRecord& row) { return row.error.has_value(); };
   if (float_model && std::none_of(profile.layers.begin(), profile.layers.end(), has_error)) {
-    fail("{} has no tensor with the name and shape of one in {}", *float_model, model);
+    fail("{} has no tensor with the name and shape of one in {}", *float_model,
+         session.info().name);
   }
 }
 

@@ -2,9 +2,8 @@
 
 #include <functional>
 
-#include "formats/network.h"
-#include "lamina/model.h"
 #include "profile/record.h"
+#include "runtime/session.h"
 
 // What a lower precision costs. An error is the RMS difference from float32, over float32's RMS.
 namespace lamina {
@@ -19,6 +18,8 @@ class ErrorSum {
   double difference_ = 0;
   double norm_ = 0;
 };
+
+std::string format_error(double error);  // "1.25%"
 
 using Sample = std::vector<Tensor>;  // one for each input of a graph
 
@@ -43,9 +44,9 @@ enum class Match : uint8_t { layers, tensors };
 void add_row_errors(std::vector<LayerRecord>& rows, Subject model, Subject truth, Match match,
                     std::span<const Sample> samples);
 
-// The same for a profile of `model`, against `float_model`, or else against itself in float32 if
-// the options ask for less. Inputs that are not given get seeded values.
-void add_errors(Profile& profile, const std::string& model, const LoadOptions& options,
-                const TensorMap& inputs, const std::optional<std::string>& float_model);
+// The same for a profile of the session, against `float_model`, or else against itself in float32
+// if it has a lower precision. Inputs that are not given get seeded values.
+void add_errors(Profile& profile, const Session& session, const TensorMap& inputs,
+                const std::optional<std::string>& float_model = {});
 
 }  // namespace lamina

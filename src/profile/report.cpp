@@ -7,6 +7,7 @@
 #include "core/error.h"
 #include "profile/export.h"
 #include "profile/facts.h"
+#include "profile/precision.h"
 
 namespace lamina {
 namespace {
@@ -52,8 +53,6 @@ template <class T, class Format>
 Cell figure(std::optional<T> value, Format format) {
   return {value.value_or(0) > 0 ? format(*value) : ""};
 }
-
-std::string format_percent(double share) { return format_figure(100 * share) + "%"; }
 
 Cell bytes(std::optional<int64_t> count) { return figure(count, format_bytes); }
 Cell rate(std::optional<double> value) { return figure(value, format_figure); }
@@ -141,7 +140,7 @@ LayerColumns speed_columns(const Scale& scale) {
       {words("Kernel", 7, 12), [](const Row& r) { return Cell{r.layer.kernel}; }},
       {numbers(std::string(scale.unit())),
        [](const Row& r) { return r.scale.time(r.layer.timing.time_ms, Tone::strong); }},
-      {numbers("Error"), [](const Row& r) { return figure(r.layer.error, format_percent); }},
+      {numbers("Error"), [](const Row& r) { return figure(r.layer.error, format_error); }},
       {numbers("Min", 10), [](const Row& r) { return r.scale.time(r.layer.timing.min_ms); }},
       {numbers("Max", 11), [](const Row& r) { return r.scale.time(r.layer.timing.max_ms); }},
       {numbers("Share"), [](const Row& r) { return r.scale.share(time_of(r.layer)); }},

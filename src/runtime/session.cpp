@@ -133,6 +133,7 @@ Session::Session(const std::string& model, const LoadOptions& options)
 
 Session::~Session() = default;
 
+const Network& Session::network() const { return *state_->network; }
 const NetworkInfo& Session::info() const { return state_->network->info(); }
 const LoadOptions& Session::options() const { return state_->options; }
 Backend& Session::backend() const { return *state_->backend; }

@@ -33,6 +33,7 @@ class Session {
   Session(const std::string& model, const LoadOptions& options);
   ~Session();
 
+  const Network& network() const;
   const NetworkInfo& info() const;
   const LoadOptions& options() const;
   Backend& backend() const;
