@@ -35,22 +35,48 @@ Graph simplified(const Network& network, const Shapes& shapes) {
   return graph;
 }
 
+bool takes(const Network& network, const Shapes& shapes) {
+  try {
+    build_graph(network, shapes);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 Pair allowed_size(const Network& network, const std::vector<TensorInfo>& inputs,
                   std::optional<Pair> likely) {
   std::vector<Pair> sizes{{224, 224}, {256, 256}, {299, 299}, {512, 512}, {64, 64}};
   if (likely) sizes.insert(sizes.begin(), *likely);
   for (const Pair& size : sizes) {
-    try {
-      build_graph(network, settle(inputs, 1, size));
-      return size;
-    } catch (const Error&) {
-      continue;
-    }
+    if (takes(network, settle(inputs, 1, size))) return size;
   }
   return sizes[0];  // whose error the caller then meets
 }
 
 }  // namespace
+
+std::vector<TensorInfo> with_channels(const Network& network, std::vector<TensorInfo> inputs) {
+  constexpr int64_t kMaxChannels = 16;
+  const auto is_unstated = [](const TensorInfo& input) {
+    return input.shape == Shape(4, kFreeDim);
+  };
+  const auto unstated = std::find_if(inputs.begin(), inputs.end(), is_unstated);
+  if (unstated == inputs.end()) return inputs;
+  std::vector<std::vector<TensorInfo>> taken;
+  for (int64_t channels = 1; channels <= kMaxChannels && taken.size() < 2; ++channels) {
+    std::vector<TensorInfo> trial = inputs;
+    for (TensorInfo& input : trial) {
+      if (is_unstated(input)) input.shape[network.info().format == "tensorflow" ? 3 : 1] = channels;
+    }
+    if (takes(network, first_shapes(network, trial, {}))) taken.push_back(trial);
+  }
+  if (taken.size() == 1) return taken[0];
+  fail(
+      "input '{0}' has no stated shape; give one with --shape {0}=DIMS, and --free batch,size to "
+      "leave axes free",
+      unstated->name);
+}
 
 Shapes first_shapes(const Network& network, const std::vector<TensorInfo>& inputs,
                     std::optional<Pair> size) {

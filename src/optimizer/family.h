@@ -19,6 +19,10 @@ struct Family {
 Family build_family(const Network& network, const std::vector<TensorInfo>& inputs,
                     std::optional<Pair> size);
 
+// Gives the inputs of no stated shape the one number of channels that the network takes.
+// Throws if there is none, or more than one.
+std::vector<TensorInfo> with_channels(const Network& network, std::vector<TensorInfo> inputs);
+
 // The first shapes that build_family tries, with a free batch of 1.
 Shapes first_shapes(const Network& network, const std::vector<TensorInfo>& inputs,
                     std::optional<Pair> size);

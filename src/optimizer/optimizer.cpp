@@ -126,15 +126,9 @@ class Job {
     const NetworkInfo& info = network_->info();
     const bool has_default_batch =
         (info.format == "caffe" || info.format == "zoo") && !load_.batch && load_.shapes.empty();
-    std::vector<TensorInfo> inputs = given_;
+    std::vector<TensorInfo> inputs = with_channels(*network_, given_);
     for (TensorInfo& input : inputs) {
       Shape& shape = input.shape;
-      if (shape == Shape(4, kFreeDim)) {
-        fail(
-            "input '{0}' has no stated shape; give one with --shape {0}=DIMS, and --free "
-            "batch,size to leave axes free",
-            input.name);
-      }
       const bool has_batch =
           shape.size() > 1 && given_[0].shape.size() > 1 && shape[0] == given_[0].shape[0];
       if (has_batch && (has_default_batch || options_.free_batch)) shape[0] = kFreeDim;
