@@ -59,7 +59,7 @@ def layer_cases(folder):
             is_nchw = x.ndim == 4 and case != "conv_pool_nchw"
             yield file, (x.transpose(0, 2, 3, 1) if is_nchw else x).shape
     for file in sorted(folder.glob("caffe/*.prototxt")):
-        yield file, (1, 2, 2, 5)
+        yield file, (4, 5)
 
 
 def test_layer_cases(cli, tmp_path, shared_data, subtests):

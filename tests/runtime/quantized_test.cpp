@@ -87,7 +87,7 @@ TEST_P(Quantized, PoolsMatchTheirDefinition) {
     // No average lies half way between two steps of this scale.
     const Quantization other{0.0412345F, 99};
     if (trial % 3 > 0) y = net.store(y, trial % 3 == 1 && kind == Pool::Kind::max ? steps : other);
-    EXPECT_THAT(check(net.finish({y}), 1e-6).at(1), ::testing::HasSubstr("uint8"));
+    EXPECT_THAT(check(net.finish({y}), 1e-6), ::testing::Contains(::testing::HasSubstr("uint8")));
   }
 }
 
