@@ -6,6 +6,7 @@
 #include "backends/reference/evaluate.h"
 #include "core/error.h"
 #include "formats/seeded.h"
+#include "passes/is_op.h"
 #include "profile/text.h"
 #include "runtime/shapes.h"
 
@@ -19,8 +20,12 @@ Tensor as_floats(const Tensor& tensor) {
 // The float32 value that each layer ends with, if it has one.
 std::vector<ValueId> layer_results(const Graph& graph) {
   std::vector<ValueId> results(graph.layers.size(), kAbsent);
+  std::vector<bool> is_list(graph.values.size());  // of boxes, whose rows need not correspond
+  const auto listed = [&](ValueId id) { return id != kAbsent && is_list[id]; };
   for (const Node& node : graph.nodes) {
-    const bool is_real = graph.type(node.output()).dtype == DType::f32 && node.outputs.size() == 1;
+    is_list[node.output()] = is_op<DetectionOutput, NonMaxSuppression>(&node) ||
+                             std::any_of(node.inputs.begin(), node.inputs.end(), listed);
+    const bool is_real = graph.type(node.output()).dtype == DType::f32 && !is_list[node.output()];
     for (const LayerId layer : node.layers) results[layer] = is_real ? node.output() : kAbsent;
   }
   return results;

@@ -28,6 +28,14 @@ def test_trained_caffe_models(cli, tmp_path, shared_data, model, weights, shape)
     assert_same(cli, source, out, seeded(*shape), *options)
 
 
+def test_a_detector_is_quantized(cli, tmp_path, shared_data):
+    source, out = shared_data / "caffe/trained/wechat_qrcode/detect.prototxt", tmp_path / "b.onnx"
+    np.save(tmp_path / "sample.npy", pixels((1, 384, 384)))
+    done = export(cli, source, out, "--quantize", "int8", "--calibrate", tmp_path)
+    assert "int8" in done.stdout
+    assert run_runtime(out, {"data": pixels((2, 1, 384, 384))})[0].shape[-1] == 7
+
+
 def test_caffe_without_weights_is_refused(cli, tmp_path, shared_data):
     source = shared_data / "caffe/nets/lenet/lenet.prototxt"
     assert "--weights" in cli("optimize", source, "-o", tmp_path / "b.onnx", status=2).stderr

@@ -115,7 +115,8 @@ class Layout {
       }
     }
     for (const ValueId id : node.outputs) {
-      places_[id] = {writes_rows(node)
+      const bool is_count = graph_.type(id).rank() == 0;  // a scalar beside a list has no order
+      places_[id] = {writes_rows(node) && !is_count
                          ? destination(id, axis ? in_rows(id) : natural_order(node), fits)
                          : destination(id, dense_order(graph_.type(id).rank()), is_dense)};
       add_output(step, places_[id].front());
