@@ -250,7 +250,7 @@ def keras_model(size=(None, 24, 20, 3)):
     x = layers.Activation("swish")(
         layers.BatchNormalization()(layers.DepthwiseConv2D(3, padding="same")(x))
     )
-    gate = layers.Reshape((1, 1, 8))(layers.GlobalAveragePooling2D(2)(x))
+    gate = layers.Reshape((1, 1, 8))(layers.GlobalAveragePooling2D()(x))
     x = x * layers.Conv2D(8, 1, activation="sigmoid")(layers.Conv2D(2, 1, activation="relu")(gate))
     x = layers.ReLU()(layers.Conv2D(8, 3, padding="same", dilation_rate=2)(x) + skip)
     x = layers.PReLU(shared_axes=[1, 2])(layers.SeparableConv2D(8, 3, padding="same")(x))

@@ -58,6 +58,18 @@ def test_text_graph_with_two_inputs(shared_data):
     assert_close(model.run({"first_input": a, "second_input": b})["add"], a + b)
 
 
+def without_tiny_ranges(path):
+    """Weights that are all zero may be quantised up to the least normal float. TensorFlow flushes
+    the step between such levels to zero and gives NaN, so it gets a range that it can divide."""
+    graph = reference.read(path)
+    for node in graph.node:
+        if node.op == "Const":
+            tensor = node.attr["value"].tensor
+            if tensor.tensor_content == np.finfo(np.float32).tiny.tobytes():
+                tensor.tensor_content = np.float32(1e-30).tobytes()
+    return graph
+
+
 @pytest.mark.parametrize(
     ("file", "name", "shape"),
     [
@@ -80,7 +92,7 @@ def test_trained_model(file, name, shape, shared_data):
         x = x - 117 if name == "data" else x / 255
     model = lamina.load(path, inputs=[name], threads=1)
     actual = model.run({name: x})
-    for output, expected in reference.run(reference.read(path), {name: x}, actual).items():
+    for output, expected in reference.run(without_tiny_ranges(path), {name: x}, actual).items():
         assert_close(actual[output], expected)
     rows = model.profile({name: x}, runs=1).to_dict()["layers"]
     assert not [row["name"] for row in rows if "reference" in row["kernel"]]
