@@ -31,7 +31,8 @@ void tidy(Graph& graph, bool fuse) {
          pad_into_window, global_pool_to_reduce});
 
   // Patterns come before the rules that would merge their parts with other things.
-  sweep({match_rectifier, scalar_to_unary, match_activation, match_layer_norm, match_log_softmax});
+  sweep({match_rectifier, scalar_to_unary, match_activation, centre_before_scaling,
+         match_layer_norm, match_log_softmax});
   sweep({binary_to_affine, merge_affines});
 }
 

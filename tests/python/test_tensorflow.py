@@ -1,6 +1,7 @@
 """Frozen graphs against TensorFlow itself: single ops, Keras models, and pictures."""
 
 import numpy as np
+import onnx
 import pytest
 import tensorflow_reference as reference
 from PIL import Image
@@ -47,6 +48,10 @@ def in_phase(x, phase):
     condition = v1.placeholder_with_default(phase, [])
     off, on = raw.Switch(data=x, pred=condition)
     return raw.Merge(inputs=[tf.nn.relu(off), tf.tanh(on)]).output
+
+
+def halves(x):
+    return tf.split(tf.function(conv, autograph=False)(x) + x, 2, 3)
 
 
 def resize(op, size, **options):
@@ -162,6 +167,7 @@ OPS = {
     "like": lambda x: raw.ZerosLike(x=x) + raw.OnesLike(x=x) + tf.broadcast_to(x[0], SHAPE),
     "half weights": lambda x: x * tf.cast(tf.constant(noise(4), tf.float16), tf.float32),
     "short constant": lambda x: x * v1.constant([1.0, 2.0], shape=[8, 4]),
+    "nested calls": lambda x: tf.function(halves, autograph=False)(x * 2)[1],
     "phase off": lambda x: in_phase(x, False),
     "phase on": lambda x: in_phase(x, True),
     **{
@@ -253,6 +259,7 @@ def keras_model(size=(None, 24, 20, 3)):
     gate = layers.Reshape((1, 1, 8))(layers.GlobalAveragePooling2D()(x))
     x = x * layers.Conv2D(8, 1, activation="sigmoid")(layers.Conv2D(2, 1, activation="relu")(gate))
     x = layers.ReLU()(layers.Conv2D(8, 3, padding="same", dilation_rate=2)(x) + skip)
+    x = layers.Conv2D(8, 3, padding="same", groups=2)(x)
     x = layers.PReLU(shared_axes=[1, 2])(layers.SeparableConv2D(8, 3, padding="same")(x))
     x = x + layers.Dense(8)(layers.Dense(16, activation="gelu")(layers.LayerNormalization()(x)))
     low = layers.Conv2DTranspose(4, 3, 2, padding="same")(layers.MaxPooling2D()(x))
@@ -270,15 +277,70 @@ def keras_model(size=(None, 24, 20, 3)):
     return model
 
 
-def test_keras_model(tmp_path):
+@pytest.mark.parametrize("file", ["keras.pb", "keras.pbtxt"])
+def test_keras_model(file, tmp_path):
     keras = keras_model()
-    model = lamina.load(reference.save(reference.freeze(keras), tmp_path / "keras.pb"), threads=1)
+    graph = reference.freeze(keras)
+    model = lamina.load(reference.save(graph, tmp_path / file), threads=1)
     assert [each.name for each in model.inputs + model.outputs] == ["x", "Identity"]
     for batch in (1, 3):
         x = noise(batch, 24, 20, 3)
         assert_close(model.run({"x": x})["Identity"], keras(x).numpy())
     kernels = [row["kernel"] for row in model.profile(runs=1).to_dict()["layers"]]
     assert not [kernel for kernel in kernels if "reference" in kernel]
+    assert any("layer norm" in kernel for kernel in kernels)
+    assert any("resize" in kernel for kernel in kernels)
+
+
+def test_a_graph_plans_like_its_onnx_twin(tmp_path):
+    def network(x):
+        x = conv(tf.pad(x, [[0, 0], [1, 1], [1, 1], [0, 0]]), padding="VALID")
+        x = tf.nn.relu(v1.nn.fused_batch_norm(x, *statistics(), is_training=False)[0])
+        x = tf.nn.relu(tf.nn.bias_add(conv(x), weights(4)) + x)
+        x = tf.concat([conv(x, 3, 1), conv(x, 5, 1), tf.nn.max_pool2d(x, 3, 1, "SAME")], 3)
+        return tf.nn.softmax(tf.reduce_mean(x, [1, 2]) @ weights(12, 7))
+
+    twin = onnx.parser.parse_model("""
+        <ir_version: 8, opset_import: ["" : 17]>
+        twin (float[2, 9, 8, 4] x) => (float[2, 7] y) {
+            picture = Transpose<perm = [0, 3, 1, 2]>(x)
+            a = Conv<pads = [1, 1, 1, 1]>(picture, w)
+            b = BatchNormalization(a, v, v, v, v)
+            c = Relu(b)
+            d = Conv<pads = [1, 1, 1, 1]>(c, w, v)
+            e = Add(d, c)
+            f = Relu(e)
+            g = Conv(f, three)
+            h = Conv(f, five)
+            i = MaxPool<kernel_shape = [3, 3], pads = [1, 1, 1, 1]>(f)
+            j = Concat<axis = 1>(g, h, i)
+            k = GlobalAveragePool(j)
+            l = Flatten(k)
+            m = Gemm(l, dense)
+            y = Softmax(m)
+        }""")
+    shapes = {
+        "w": (4, 4, 3, 3),
+        "v": (4,),
+        "three": (3, 4, 1, 1),
+        "five": (5, 4, 1, 1),
+        "dense": (12, 7),
+    }
+    twin.graph.initializer.extend(
+        onnx.numpy_helper.from_array(abs(noise(*shape)), name) for name, shape in shapes.items()
+    )
+    onnx.save(twin, tmp_path / "twin.onnx")
+    reference.save(reference.trace(network, SHAPE), tmp_path / "graph.pb")
+    ours, twins = (
+        lamina.load(tmp_path / file, threads=1).profile(runs=1).to_dict()["layers"]
+        for file in ("graph.pb", "twin.onnx")
+    )
+    for key in ("kernel", "flops", "allocated_bytes"):
+        assert [row[key] for row in ours] == [row[key] for row in twins]
+    assert [(row["name"], row["shapes"]) for row in ours[2:4]] == [
+        ("Conv2D_2", [[2, 9, 8, 3], [2, 9, 8, 5]]),
+        ("MaxPool2d", [[2, 9, 8, 4]]),
+    ]
 
 
 def test_gradients_reach_the_constants_in_their_own_layout(tmp_path):

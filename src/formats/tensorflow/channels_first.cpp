@@ -87,6 +87,40 @@ ValueId hoist_above_pad(Rewriter& rewriter, const Node& node) {
   return is(&node, to_nchw()) && is_op<Pad>(pad) ? add_in_nchw(rewriter, *pad) : kAbsent;
 }
 
+// The picture in which `reshape` repeats each cell of an axis, as tf.repeat does, or kAbsent.
+ValueId before_repeat(const Rewriter& rewriter, const Node* reshape, int axis) {
+  const Node* tile = is_op<Reshape>(reshape) ? rewriter.writer(reshape->inputs[0]) : nullptr;
+  const Node* expand = is_op<Broadcast>(tile) ? rewriter.writer(tile->inputs[0]) : nullptr;
+  if (!is_op<Reshape>(expand)) return kAbsent;
+  const TensorType source = rewriter.graph().type(expand->inputs[0]);
+  const Shape tiled = rewriter.shape(tile->output());
+  if (source.dtype != DType::f32 || source.rank() != 4 || tiled.size() != 5) return kAbsent;
+  const auto with_axis = [&](int64_t cells) {
+    Shape shape = source.shape;
+    shape.insert(shape.begin() + axis + 1, cells);
+    return shape;
+  };
+  Shape repeated = source.shape;
+  repeated[axis] = element_count({tiled[axis], tiled[axis + 1]});
+  const bool is_match = rewriter.shape(expand->output()) == with_axis(1) &&
+                        tiled == with_axis(tiled[axis + 1]) && element_count(tiled) > 0 &&
+                        rewriter.shape(reshape->output()) == repeated;
+  return is_match ? expand->inputs[0] : kAbsent;
+}
+
+// Keras enlarges a picture by repeating its rows, and then its columns.
+ValueId repeats_to_resize(Rewriter& rewriter, const Node& node) {
+  const ValueId tall = before_repeat(rewriter, &node, 2);
+  const ValueId x = before_repeat(rewriter, rewriter.writer(tall), 1);
+  if (x == kAbsent) return kAbsent;
+  const Shape from = rewriter.shape(x);
+  const Shape to = rewriter.shape(node.output());
+  const Resize resize{
+      Resize::Mode::floor, {to[1], to[2]}, {1.0 * from[1] / to[1], 1.0 * from[2] / to[2]}};
+  const ValueId y = rewriter.add(resize, {as_nchw(rewriter, x, node.layers)}, node.layers);
+  return rewriter.add(to_nhwc(), {y}, node.layers);
+}
+
 void mark_layers(Graph& graph) {
   for (const Node& node : graph.nodes) {
     const Shape& shape = graph.shape(node.output());
@@ -102,7 +136,7 @@ void mark_layers(Graph& graph) {
 }  // namespace
 
 void cancel_transposes(Graph& graph) {
-  rewrite(graph, {cancel, sink, hoist_above_pad}, false);
+  rewrite(graph, {cancel, sink, hoist_above_pad, repeats_to_resize}, false);
   mark_layers(graph);
 }
 

@@ -7,6 +7,7 @@
 #include <cctype>
 
 #include "core/error.h"
+#include "formats/tensorflow/functions.h"
 #include "formats/tensorflow/tensor_reader.h"
 #include "formats/text_proto.h"
 #include "formats/wire.h"
@@ -15,8 +16,13 @@ namespace lamina::tensorflow {
 namespace {
 
 constexpr auto kHarmlessFields = std::to_array<std::string_view>(
-    {"library", "func", "version", "min_consumer", "bad_consumers", "debug_info", "device",
-     "experimental_debug_info", "experimental_type", "version_number"});
+    {// Of the graph and its nodes
+     "version", "min_consumer", "bad_consumers", "debug_info", "device", "experimental_debug_info",
+     "experimental_type", "version_number", "func", "placeholder",
+     // Of functions
+     "gradient", "registered_gradients", "attr", "arg_attr", "control_ret", "control_output",
+     "resource_arg_unique_id", "is_stateful", "is_distributed_communication", "description", "type",
+     "type_attr", "handle_data", "experimental_full_type"});
 
 // They repeat what the inputs show, or say how to compute and not what.
 constexpr auto kHarmlessAttributes = std::to_array<std::string_view>(
@@ -53,6 +59,7 @@ dataflow::Attribute list_value(const schema::Value::List& list) {
 dataflow::Attribute plain_value(const schema::Value& value) {
   if (value.has_list()) return list_value(value.list());
   if (value.has_s()) return value.s();
+  if (value.has_func()) return value.func().name();
   if (value.has_i()) return int64_t{value.i()};
   if (value.has_f()) return value.f();
   if (value.has_b()) return int64_t{value.b()};
@@ -96,7 +103,7 @@ Node to_node(const schema::Node& proto, const std::vector<Stored>& stored) {
     fail("it is not a TensorFlow graph: a node has no name or no op");
   }
   Node node{.name = proto.name(), .op = proto.op()};
-  for (const std::string& input : proto.input()) node.inputs.push_back(tensor_name(input));
+  node.inputs.assign(proto.input().begin(), proto.input().end());
   with_context(describe(node), [&] {
     for (int index = 0; index < proto.attr_size(); ++index) {
       add_attribute(proto.attr(index), stored.empty() ? Stored{} : stored[index], node);
@@ -106,11 +113,23 @@ Node to_node(const schema::Node& proto, const std::vector<Stored>& stored) {
   return node;
 }
 
-Definition finish(std::vector<Node> nodes, const schema::Graph& graph) {
+void add_function(const schema::Function& proto, std::vector<Node> nodes, Functions& functions) {
+  Function& function = functions[proto.signature().name()] = {.nodes = std::move(nodes)};
+  for (const auto& argument : proto.signature().input_arg())
+    function.arguments.push_back(argument.name());
+  std::map<std::string, std::string> results;
+  for (const auto& result : proto.ret()) results[result.key()] = result.value();
+  for (const auto& output : proto.signature().output_arg())
+    function.results.push_back(results[output.name()]);
+}
+
+Definition finish(std::vector<Node> nodes, const Functions& functions, const schema::Graph& graph) {
   if (nodes.empty()) {
     fail("it has no nodes, expected a frozen TensorFlow graph; a SavedModel must be frozen first");
   }
+  inline_calls(nodes, functions);
   for (Node& node : nodes) {
+    for (std::string& input : node.inputs) input = tensor_name(input);
     const auto* shape = find_attribute<Shape>(node, "shape");
     if (shape != nullptr && shape->empty() && node.op == "Placeholder" &&
         graph.versions().producer() <= kLastWithoutScalarInputs) {
@@ -158,23 +177,51 @@ Node parse_node(const MappedFile& file, std::string_view bytes) {
   return to_node(proto, stored);
 }
 
+void parse_library(const MappedFile& file, std::string_view bytes, Functions& functions) {
+  schema::Library library;
+  parse_around(bytes, library, schema::Library::kFunctionFieldNumber, [&](std::string_view inner) {
+    schema::Function function;
+    std::vector<Node> nodes;
+    parse_around(inner, function, schema::Function::kNodeDefFieldNumber,
+                 [&](std::string_view node) { nodes.push_back(parse_node(file, node)); });
+    add_function(function, std::move(nodes), functions);
+  });
+}
+
+template <class Protos>
+std::vector<Node> to_nodes(const Protos& protos) {
+  std::vector<Node> nodes;
+  nodes.reserve(protos.size());
+  for (const schema::Node& proto : protos) nodes.push_back(to_node(proto, {}));
+  return nodes;
+}
+
 }  // namespace
 
 Definition read_binary(const MappedFile& file) {
-  schema::Graph graph;
+  using schema::Graph;
+  Graph graph;
   std::vector<Node> nodes;
-  parse_around(file.bytes(), graph, schema::Graph::kNodeFieldNumber,
-               [&](std::string_view node) { nodes.push_back(parse_node(file, node)); });
-  return finish(std::move(nodes), graph);
+  Functions functions;
+  wire::parse(file.bytes(), graph, [&](int number, std::string_view payload) {
+    if (number == Graph::kNodeFieldNumber) nodes.push_back(parse_node(file, payload));
+    // A SavedModel has no nodes, and something else under this number.
+    if (number == Graph::kLibraryFieldNumber && !nodes.empty())
+      parse_library(file, payload, functions);
+    return number == Graph::kNodeFieldNumber || number == Graph::kLibraryFieldNumber;
+  });
+  return finish(std::move(nodes), functions, graph);
 }
 
 Definition read_text(std::string_view text) {
   schema::Graph graph;
   const auto unknown = text_proto::parse(text, graph, kHarmlessFields);
   if (!unknown.empty() && !graph.node().empty()) fail("{}", unknown.front().complaint());
-  std::vector<Node> nodes;
-  for (const schema::Node& node : graph.node()) nodes.push_back(to_node(node, {}));
-  return finish(std::move(nodes), graph);
+  Functions functions;
+  for (const schema::Function& function : graph.library().function()) {
+    add_function(function, to_nodes(function.node_def()), functions);
+  }
+  return finish(to_nodes(graph.node()), functions, graph);
 }
 
 }  // namespace lamina::tensorflow

@@ -107,6 +107,32 @@ ValueId under_root(const Rewriter& rewriter, const Node& node) {
   return computes(root, Activation{Kind::sqrt}) ? root->inputs[0] : kAbsent;
 }
 
+// The other factor, if the value is a product with `factor`.
+ValueId cofactor(const Rewriter& rewriter, ValueId value, ValueId factor) {
+  const Node* product = rewriter.producer(value);
+  if (!computes(product, Binary::Kind::multiply)) return kAbsent;
+  if (product->inputs[0] == factor) return product->inputs[1];
+  return product->inputs[1] == factor ? product->inputs[0] : kAbsent;
+}
+
+struct Offset {
+  ValueId mean = kAbsent;
+  ValueId shift = kAbsent;
+};
+
+// Sees the value as shift - mean scale, in which the shift is optional.
+Offset as_offset(const Rewriter& rewriter, ValueId value, ValueId scale) {
+  const Node* node = rewriter.producer(value);
+  if (computes(node, Binary::Kind::subtract)) {
+    return {cofactor(rewriter, node->inputs[1], scale), node->inputs[0]};
+  }
+  const bool is_sum = computes(node, Binary::Kind::add);
+  const Node* negation =
+      rewriter.producer(cofactor(rewriter, is_sum ? node->inputs[0] : value, scale));
+  if (!computes(negation, Activation{Kind::negate})) return {};
+  return {negation->inputs[0], is_sum ? node->inputs[1] : kAbsent};
+}
+
 }  // namespace
 
 ValueId match_activation(Rewriter& rewriter, const Node& node) {
@@ -136,6 +162,27 @@ ValueId match_layer_norm(Rewriter& rewriter, const Node& node) {
     }
   }
   return kAbsent;
+}
+
+ValueId centre_before_scaling(Rewriter& rewriter, const Node& node) {
+  const Node* product = rewriter.producer(node.inputs[0]);
+  if (!computes(&node, Binary::Kind::add) || !computes(product, Binary::Kind::multiply))
+    return kAbsent;
+  const ValueId x = product->inputs[0];
+  const ValueId scale = product->inputs[1];
+  const Offset offset = as_offset(rewriter, node.inputs[1], scale);
+  const Node* mean = rewriter.producer(offset.mean);
+  if (!mean_axis(mean) || mean->inputs[0] != x) return kAbsent;
+
+  const auto add = [&](Binary::Kind kind, ValueId a, ValueId b) {
+    return b == kAbsent ? a : rewriter.add(Binary{kind}, {a, b}, node.layers);
+  };
+  const Node* scaled = rewriter.producer(scale);
+  const bool has_gain = computes(scaled, Binary::Kind::multiply);
+  ValueId y = add(Binary::Kind::subtract, x, offset.mean);
+  y = add(Binary::Kind::multiply, y, has_gain ? scaled->inputs[0] : scale);
+  y = add(Binary::Kind::multiply, y, has_gain ? scaled->inputs[1] : kAbsent);
+  return add(Binary::Kind::add, y, offset.shift);
 }
 
 ValueId match_log_softmax(Rewriter& rewriter, const Node& node) {

@@ -20,6 +20,8 @@ void nest_concats(Graph& graph);
 
 // patterns.cpp: functions that exporters spell out in several ops
 ValueId match_activation(Rewriter& rewriter, const Node& node);
+// TensorFlow's x s + (b - mean(x) s) becomes (x - mean(x)) s + b, which the next rule knows.
+ValueId centre_before_scaling(Rewriter& rewriter, const Node& node);
 ValueId match_layer_norm(Rewriter& rewriter, const Node& node);
 // x - log(sum(exp(x))), which step by step would round small terms away.
 ValueId match_log_softmax(Rewriter& rewriter, const Node& node);

@@ -82,9 +82,14 @@ Values tile(Layer& layer) {
   Shape repeated;
   Shape joined;
   for (size_t axis = 0; axis < from.size(); ++axis) {
-    spaced.insert(spaced.end(), {1, from[axis]});
-    repeated.insert(repeated.end(), {repeats[axis], from[axis]});
     joined.push_back(element_count({repeats[axis], from[axis]}));
+    const bool needs_axis = repeats[axis] != 1 && from[axis] != 1;
+    if (needs_axis) {
+      spaced.push_back(1);
+      repeated.push_back(repeats[axis]);
+    }
+    spaced.push_back(from[axis]);
+    repeated.push_back(needs_axis ? from[axis] : joined.back());
   }
   return {
       layer.reshape(broadcast_to(layer, layer.reshape(layer.input(0), spaced), repeated), joined)};
