@@ -32,7 +32,7 @@ void tidy(Graph& graph, bool fuse) {
 
   // Patterns come before the rules that would merge their parts with other things.
   sweep({match_rectifier, scalar_to_unary, match_activation, centre_before_scaling,
-         match_layer_norm, match_log_softmax});
+         normalize_before_gain, match_layer_norm, match_log_softmax});
   sweep({binary_to_affine, merge_affines});
 }
 

@@ -141,6 +141,11 @@ OPS = {
     "lrn": lambda x: tf.nn.lrn(x, 1, 2.0, 0.1, 0.75) + tf.nn.lrn(x),
     "batch norm": lambda x: v1.nn.fused_batch_norm(x, *statistics(), is_training=False)[0],
     "batch norm, training": lambda x: v1.nn.fused_batch_norm(x, *statistics()[:2])[0],
+    "layer norm": lambda x: tf.nn.batch_normalization(
+        x, *tf.nn.moments(x, [3], keepdims=True), *statistics()[:2], 1e-3
+    ),
+    "repeats": lambda x: tf.repeat(tf.repeat(x, 3, 1), 2, 2),
+    "tensordot": lambda x: tf.tensordot(x, weights(4, 5), 1),
     "matmul": lambda x: tf.matmul(tf.reshape(x, [2, -1]), weights(288, 33)),
     "matmul, transposed": lambda x: tf.matmul(x[0, 0], weights(3, 8), True, True),
     "batch matmul": lambda x: tf.matmul(x, x, adjoint_b=True) @ weights(8, 3),

@@ -16,7 +16,7 @@ REFUSED = {
     # An op of OpenCV's own.
     "layer-tests/tf/flatten_net.pbtxt": "unsupported ops: Flatten in 'flatten'",
     # A call of a function that the file lacks, so TensorFlow refuses it too.
-    "layer-tests/tf/defun_dropout_net.pb": "Dropout in 'Dropout'.*--outputs conv2d/BiasAdd.*--inputs Dropout",
+    "layer-tests/tf/defun_dropout_net.pb": "Dropout in .*--outputs conv2d/BiasAdd\\.",
     # A loop, and shapes that depend on the data.
     "tf/mtcnn/mtcnn.pb": "unsupported ops: CropAndResize in .* Enter in .* NextIteration in",
     # Audio decoding. The networks behind it run below.

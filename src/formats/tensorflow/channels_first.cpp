@@ -121,6 +121,20 @@ ValueId repeats_to_resize(Rewriter& rewriter, const Node& node) {
   return rewriter.add(to_nhwc(), {y}, node.layers);
 }
 
+// tf.tensordot makes a matrix of its input for a Dense, which needs none.
+ValueId dense_over_last_axis(Rewriter& rewriter, const Node& node) {
+  const Node* dense = is_op<Reshape>(&node) ? rewriter.writer(node.inputs[0]) : nullptr;
+  const Node* flatten = is_op<Dense>(dense) ? rewriter.writer(dense->inputs[kData]) : nullptr;
+  if (!is_op<Reshape>(flatten)) return kAbsent;
+  Shape shape = rewriter.shape(flatten->inputs[0]);
+  if (shape.empty() || shape.back() != rewriter.shape(flatten->output()).back()) return kAbsent;
+  shape.back() = rewriter.shape(dense->output()).back();
+  if (shape != rewriter.shape(node.output())) return kAbsent;
+  std::vector<ValueId> inputs = dense->inputs;
+  inputs[kData] = flatten->inputs[0];
+  return rewriter.add(dense->op, std::move(inputs), dense->layers);
+}
+
 void mark_layers(Graph& graph) {
   for (const Node& node : graph.nodes) {
     const Shape& shape = graph.shape(node.output());
@@ -136,7 +150,7 @@ void mark_layers(Graph& graph) {
 }  // namespace
 
 void cancel_transposes(Graph& graph) {
-  rewrite(graph, {cancel, sink, hoist_above_pad, repeats_to_resize}, false);
+  rewrite(graph, {cancel, sink, hoist_above_pad, repeats_to_resize, dense_over_last_axis}, false);
   mark_layers(graph);
 }
 

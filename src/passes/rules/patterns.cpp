@@ -84,14 +84,34 @@ const Node* subtracted_mean(const Rewriter& rewriter, ValueId value) {
   return mean_axis(mean) && mean->inputs == std::vector{difference->inputs[0]} ? mean : nullptr;
 }
 
+// Whether the value is the deviation from this mean, or from one just like it.
+bool is_deviation(const Rewriter& rewriter, ValueId value, const Node& mean) {
+  const Node* other = subtracted_mean(rewriter, value);
+  return other != nullptr && other->inputs == mean.inputs && mean_axis(other) == mean_axis(&mean);
+}
+
+// Keras takes max(v - mean(x - mean(x))^2, 0) for a variance v, to make up for rounding. Gives the
+// node that computes v.
+const Node* without_correction(const Rewriter& rewriter, const Node* node, const Node& mean) {
+  if (!computes(node, Binary::Kind::maximum) || rewriter.scalar(node->inputs[1]) != 0.F)
+    return node;
+  const Node* difference = rewriter.producer(node->inputs[0]);
+  if (!computes(difference, Binary::Kind::subtract)) return node;
+  const Node* square = rewriter.producer(difference->inputs[1]);
+  if (!computes(square, Activation{Kind::power, 2})) return node;
+  const Node* error = rewriter.producer(square->inputs[0]);
+  const bool is_match =
+      mean_axis(error) == mean_axis(&mean) && is_deviation(rewriter, error->inputs[0], mean);
+  return is_match ? rewriter.producer(difference->inputs[0]) : node;
+}
+
 // Whether the node is the variance that goes with this mean.
 bool is_variance(const Rewriter& rewriter, const Node* node, const Node& mean) {
+  node = without_correction(rewriter, node, mean);
   if (mean_axis(node) != mean_axis(&mean)) return false;
   const std::vector<ValueId> candidates = variables(rewriter, node->inputs[0]);
   return std::any_of(candidates.begin(), candidates.end(), [&](ValueId deviation) {
-    const Node* other = subtracted_mean(rewriter, deviation);
-    return other != nullptr && other->inputs == mean.inputs &&
-           mean_axis(other) == mean_axis(node) &&
+    return is_deviation(rewriter, deviation, mean) &&
            matches(expand(rewriter, node->inputs[0], deviation), {0, 0, 1});
   });
 }
@@ -174,15 +194,21 @@ ValueId centre_before_scaling(Rewriter& rewriter, const Node& node) {
   const Node* mean = rewriter.producer(offset.mean);
   if (!mean_axis(mean) || mean->inputs[0] != x) return kAbsent;
 
-  const auto add = [&](Binary::Kind kind, ValueId a, ValueId b) {
-    return b == kAbsent ? a : rewriter.add(Binary{kind}, {a, b}, node.layers);
-  };
-  const Node* scaled = rewriter.producer(scale);
-  const bool has_gain = computes(scaled, Binary::Kind::multiply);
-  ValueId y = add(Binary::Kind::subtract, x, offset.mean);
-  y = add(Binary::Kind::multiply, y, has_gain ? scaled->inputs[0] : scale);
-  y = add(Binary::Kind::multiply, y, has_gain ? scaled->inputs[1] : kAbsent);
-  return add(Binary::Kind::add, y, offset.shift);
+  ValueId y = rewriter.add(Binary{Binary::Kind::subtract}, {x, offset.mean}, node.layers);
+  y = rewriter.add(product->op, {y, scale}, node.layers);
+  return offset.shift == kAbsent ? y : rewriter.add(node.op, {y, offset.shift}, node.layers);
+}
+
+ValueId normalize_before_gain(Rewriter& rewriter, const Node& node) {
+  if (!computes(&node, Binary::Kind::multiply)) return kAbsent;
+  const Node* scale = rewriter.producer(node.inputs[1]);
+  if (subtracted_mean(rewriter, node.inputs[0]) == nullptr ||
+      !computes(scale, Binary::Kind::multiply) ||
+      !computes(rewriter.producer(scale->inputs[0]), Activation{Kind::reciprocal})) {
+    return kAbsent;
+  }
+  const ValueId normalized = rewriter.add(node.op, {node.inputs[0], scale->inputs[0]}, node.layers);
+  return rewriter.add(node.op, {normalized, scale->inputs[1]}, node.layers);
 }
 
 ValueId match_log_softmax(Rewriter& rewriter, const Node& node) {

@@ -13,6 +13,7 @@ constexpr int kMaxNodes = 12;  // in one expression; the longest in use has 7
 bool is_arithmetic(const Node* node) {
   if (const auto* unary = op_of<Unary>(node)) {
     const Activation& function = unary->function;
+    if (function.kind == Activation::Kind::negate) return true;
     return function.kind == Activation::Kind::power && (function.alpha == 2 || function.alpha == 3);
   }
   const auto* binary = op_of<Binary>(node);
@@ -55,8 +56,9 @@ struct Expansion {
     const Node* node = rewriter.producer(value);
     if (!is_arithmetic(node) || ++nodes > kMaxNodes) return std::nullopt;
     const Maybe a = of(node->inputs[0]);
-    if (const auto* power = op_of<Unary>(node)) {
-      return multiply(a, power->function.alpha == 2 ? a : multiply(a, a));
+    if (const auto* unary = op_of<Unary>(node)) {
+      if (unary->function.kind == Activation::Kind::negate) return multiply(a, Polynomial{-1});
+      return multiply(a, unary->function.alpha == 2 ? a : multiply(a, a));
     }
     const Maybe b = a ? of(node->inputs[1]) : std::nullopt;
     return b ? combine(std::get<Binary>(node->op).kind, *a, *b) : std::nullopt;

@@ -20,8 +20,10 @@ void nest_concats(Graph& graph);
 
 // patterns.cpp: functions that exporters spell out in several ops
 ValueId match_activation(Rewriter& rewriter, const Node& node);
-// TensorFlow's x s + (b - mean(x) s) becomes (x - mean(x)) s + b, which the next rule knows.
+// Two steps from TensorFlow's layer norm to the usual one: x s + (b - mean(x) s) becomes
+// (x - mean(x)) s + b, and (x - mean(x)) (r g) becomes ((x - mean(x)) r) g.
 ValueId centre_before_scaling(Rewriter& rewriter, const Node& node);
+ValueId normalize_before_gain(Rewriter& rewriter, const Node& node);
 ValueId match_layer_norm(Rewriter& rewriter, const Node& node);
 // x - log(sum(exp(x))), which step by step would round small terms away.
 ValueId match_log_softmax(Rewriter& rewriter, const Node& node);
