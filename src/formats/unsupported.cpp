@@ -54,8 +54,8 @@ class Wiring {
       }
       reach_.push_back(reach);
     }
-    for (auto edge = edges_.rbegin(); edge != edges_.rend(); ++edge) {
-      reach_[edge->writer].leads |= reach_[edge->reader].leads;
+    for (size_t index = edges_.size(); index-- > 0;) {
+      reach_[edges_[index].writer].leads |= reach_[edges_[index].reader].leads;
     }
   }
 

@@ -10,9 +10,24 @@ os.environ["TF_ENABLE_ONEDNN_OPTS"] = "0"
 os.environ["TF_CPP_MIN_LOG_LEVEL"] = "2"
 tf = pytest.importorskip("tensorflow")
 
+SHAPE = (2, 9, 8, 4)
+
 
 def noise(*shape, seed=0):
     return np.random.default_rng([seed, *shape]).standard_normal(shape).astype(np.float32)
+
+
+def weights(*shape, seed=0):
+    return tf.constant(noise(*shape, seed=seed))
+
+
+def conv(x, channels=4, kernel=3, strides=1, padding="SAME", seed=0, **options):
+    filters = weights(kernel, kernel, x.shape[3], channels, seed=seed)
+    return tf.nn.conv2d(x, filters, strides, padding, **options)
+
+
+def statistics():
+    return [weights(4, seed=1), weights(4, seed=2), weights(4, seed=3), weights(4, seed=4) ** 2]
 
 
 def trace(function, shape):
