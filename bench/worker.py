@@ -23,10 +23,12 @@ from engines import ENGINES, Array, Run, load_module
 class Worker:
     """Idle thread pools spin, so the process is stopped whenever it is not being asked."""
 
-    def __init__(self, engine: str, model: Path, example: Path, threads: int) -> None:
+    def __init__(
+        self, engine: str, model: Path, example: Path, threads: int, script: str = __file__
+    ) -> None:
         self._log = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115
         self._process = subprocess.Popen(
-            [sys.executable, __file__, engine, model, example, str(threads)],
+            [sys.executable, script, engine, model, example, str(threads)],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,

@@ -31,6 +31,7 @@ struct Operand {
 //    above, whatever their rank. What has one value a channel is dense, as are weights' gradients.
 //  - ConvTranspose and BatchNorm never come, nor does a Dropout without its seed.
 //  - Dense: as Conv, with rows along the last axis.
+//  - Weights of Conv and Dense that are not constant have any strides.
 //  - Any other op takes and gives any strides. An input's strides may be zero or negative.
 //  - Reshape, Transpose, Slice, Broadcast and Concat never come: they are views, or Copy tasks.
 //  - No output is empty, and the data of the ops named first is never constant.

@@ -79,7 +79,8 @@ std::optional<Tensor> fold(const Graph& graph, const Node& node) {
     if (id != kAbsent && graph.constant(id) == nullptr) return std::nullopt;
     inputs.push_back(id == kAbsent ? std::nullopt : graph.values[id].constant);
   }
-  if (restores_weights(node.op, graph.type(node.inputs[0]))) return std::nullopt;
+  if (is_op<Dequantize>(&node) && restores_weights(node.op, graph.type(node.inputs[0])))
+    return std::nullopt;
   if (is_op<Reshape>(&node)) return inputs[0]->reshaped(type.shape);
   if (is_small(graph, node)) {
     return with_context(graph.describe(node),

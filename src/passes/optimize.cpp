@@ -24,7 +24,8 @@ void fold_weights(Graph& graph, bool fuse) {
   fold_constants(graph);
 }
 
-// The rules whose results any engine runs as well as what they replace.
+}  // namespace
+
 void tidy(Graph& graph, bool fuse) {
   const auto sweep = [&](std::initializer_list<Rule> rules) { rewrite(graph, rules, fuse); };
   sweep({remove_no_op, merge_reshapes, merge_transposes, matmul_to_dense, scalar_to_unary,
@@ -35,8 +36,6 @@ void tidy(Graph& graph, bool fuse) {
          normalize_before_gain, match_layer_norm, match_log_softmax});
   sweep({binary_to_affine, merge_affines});
 }
-
-}  // namespace
 
 void simplify(Graph& graph) {
   fold_weights(graph, true);

@@ -13,4 +13,7 @@ void optimize(Graph& graph, bool fuse, bool integer_products = false);
 // drops what does nothing. Activations and sums stay layers of their own.
 void simplify(Graph& graph);
 
+// The rules whose results any engine runs as well as what they replace, forward or backward.
+void tidy(Graph& graph, bool fuse);
+
 }  // namespace lamina

@@ -2,7 +2,9 @@
 
 usage: caffe_reference.py PROTOTXT FOLDER SHAPE [CAFFEMODEL]
 
-FOLDER receives inputs.npz, outputs.npz and, if no weights were given, random.caffemodel.
+FOLDER receives inputs.npz, outputs.npz and, if no weights were given, random.caffemodel. If the
+definition has force_backward, it also receives the logits' gradients in output_gradients.npz, and
+those of the input and the blobs in gradients.npz.
 """
 
 import sys
@@ -52,6 +54,17 @@ def randomise(net):
                 blob.data[...] /= deviation
 
 
+def save_gradients(net, logits, folder):
+    given = random.standard_normal(net.blobs[logits].data.shape).astype(np.float32)
+    net.blobs[logits].diff[...] = given
+    net.backward(start=logits)  # the layer has the name of its top
+    gradients = {net.inputs[0]: net.blobs[net.inputs[0]].diff}
+    for name, blobs in net.params.items():
+        gradients.update({f"{name}[{index}]": blob.diff for index, blob in enumerate(blobs)})
+    np.savez(f"{folder}/output_gradients.npz", **{logits: given})
+    np.savez(f"{folder}/gradients.npz", **gradients)
+
+
 def main(prototxt, folder, shape, weights=None):
     shape = [int(size) for size in shape.split("x")]
     without_databases(prototxt, shape, f"{folder}/net.prototxt")
@@ -91,6 +104,8 @@ def main(prototxt, folder, shape, weights=None):
     names = {sources.get(name, name) for name in logits} | set(net.outputs) - {"label"}
     np.savez(f"{folder}/inputs.npz", **inputs)
     np.savez(f"{folder}/outputs.npz", **{name: net.blobs[name].data for name in names})
+    if "force_backward: true" in Path(prototxt).read_text():
+        save_gradients(net, logits[-1], folder)
 
 
 if __name__ == "__main__":

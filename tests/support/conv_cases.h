@@ -51,7 +51,18 @@ class ConvCases {
     return with_epilogue(test, dense_view);
   }
 
-  // The same with weights and bias that come at run time, in any order in memory.
+  // The gradient of a Conv's weights.
+  TaskCase weight_gradient(const TaskCase& forward) {
+    const Conv& conv = std::get<Conv>(forward.task.op);
+    const Tensor& x = *forward.tensors[kData];
+    const Tensor dy = activations(forward.output_types()[0].shape);
+    TaskCase test(WeightGradient{conv.window, conv.groups});
+    test.input(x, pixels(x.type())).input(dy, pixels(dy.type()));
+    test.misalignment = forward.misalignment;
+    return test.output(dense_view(test.output_types()[0]));
+  }
+
+  // A case with weights and bias that come at run time, in any order in memory.
   TaskCase with_variable_weights(TaskCase test) {
     View view = test.task.input(kWeights)->view;
     if (between(0, 1) == 0) {  // as a data gradient sees them: transposed, and flipped

@@ -118,6 +118,77 @@ class OpCases {
     return finish(test);
   }
 
+  // The gradient of a pool or an LRN. Whole numbers make ties.
+  TaskCase window_gradient() {
+    const TaskCase forward = chance(3) ? lrn() : pool();
+    const Tensor& x = *forward.tensors[0];
+    const TensorType y = forward.output_types()[0];
+    const auto* op = std::get_if<Pool>(&forward.task.op);
+    TaskCase test(op == nullptr ? Op(LrnGradient{std::get<Lrn>(forward.task.op)})
+                                : PoolGradient{*op, {x.shape()[2], x.shape()[3]}});
+    if (op != nullptr && op->kind == Pool::Kind::average) {
+      test.absent();
+    } else {
+      test.input(reference::evaluate(Unary{{Activation::Kind::round}}, {x})[0], pitched(x.type()));
+    }
+    return test.input(random_tensor(y.shape, random_), pitched(y)).output(pitched(x.type()));
+  }
+
+  TaskCase activation_gradient() {
+    const Shape x = shape();
+    TaskCase test(
+        ActivationGradient{{any(Activation::Kind::round), pick({-1.F, 0.25F, 2.F}), 0.5F}});
+    add(test, random_tensor(x, random_, 2));
+    return finish(add(test, random_tensor(x, random_)));
+  }
+
+  // Moments, Normalize, or one of its two gradients.
+  TaskCase normalization() {
+    using enum Activation::Kind;
+    const TensorType type{DType::f32, picture()};
+    const Normalize clamped{0.01F, pick<Activation>({{}, {relu}, {clip, -1, 2}})};
+    const int64_t kind = between(0, 3);
+    TaskCase test(std::array<Op, 4>{Moments{}, Normalize{0.01F, activation()},
+                                    NormalizeSums{clamped}, NormalizeGradient{clamped}}[kind]);
+    const auto pixels = [&] { test.input(random_tensor(type.shape, random_), pitched(type)); };
+    const auto channels = [&](const Activation& function = {}) {
+      const Tensor values =
+          reference::evaluate(Unary{function}, {random_tensor({type.shape[1]}, random_)})[0];
+      chance(2) ? test.constant(values) : test.input(values);
+    };
+    pixels();
+    if (kind > 0) {
+      channels();
+      channels();
+      kind == 1 && chance(2) ? void(test.absent()) : pixels();
+      channels();
+      channels({exp});
+    }
+    for (int sums = kind == 3 && chance(2) ? 2 : 0; sums > 0; --sums) channels();
+    if (kind % 2 == 1 && chance(3))
+      return test.output_over(test.task.input(3) != nullptr && chance(2) ? 3 : 0);
+    for (const TensorType& output : test.output_types())
+      test.output(kind % 2 == 1 ? pitched(output) : dense_view(output));
+    return test;
+  }
+
+  TaskCase dropout() {
+    TaskCase test(Dropout{pick({0.1F, 0.5F}), static_cast<uint32_t>(between(0, 9))});
+    add(test, random_tensor(shape(), random_));
+    return finish(
+        test.input(Tensor::of<int32_t>({2}, {static_cast<int32_t>(random_()), pick({0, 3})})));
+  }
+
+  TaskCase scatter_add() {
+    const Shape dy = shape(1);
+    const ScatterAdd op{axis_of(dy), between(1, 9)};
+    std::vector<int64_t> indices(dy[op.axis]);
+    for (int64_t& index : indices) index = between(-op.size, op.size - 1);
+    TaskCase test(op);
+    add(test, random_tensor(dy, random_));
+    return finish(add(test, Tensor::of({dy[op.axis]}, indices)));
+  }
+
  private:
   int64_t between(int64_t low, int64_t high) {
     return std::uniform_int_distribution<int64_t>(low, high)(random_);

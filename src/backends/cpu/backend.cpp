@@ -10,6 +10,7 @@
 #include "backends/cpu/ceilings.h"
 #include "backends/cpu/context.h"
 #include "backends/cpu/conv/conv.h"
+#include "backends/cpu/gradient/gradient.h"
 #include "backends/cpu/ops/ops.h"
 #include "backends/cpu/ops/quantized.h"
 #include "backends/cpu/topology.h"
@@ -74,6 +75,16 @@ std::unique_ptr<HostKernel> make_fast_kernel(const Task& task, Context& context)
                         [&](const DetectionOutput&) { return make_selection(task, context); },
                         [&](const RoiPool&) { return make_regions(task, context); },
                         [&](const RoiAlign&) { return make_regions(task, context); },
+                        [&](const Moments&) { return make_normalization(task, context); },
+                        [&](const Normalize&) { return make_normalization(task, context); },
+                        [&](const NormalizeSums&) { return make_normalization(task, context); },
+                        [&](const NormalizeGradient&) { return make_normalization(task, context); },
+                        [&](const WeightGradient&) { return make_weight_gradient(task, context); },
+                        [&](const ActivationGradient&) { return make_elementwise(task, context); },
+                        [&](const PoolGradient&) { return make_pool_gradient(task, context); },
+                        [&](const LrnGradient&) { return make_lrn(task, context); },
+                        [&](const Dropout&) { return make_dropout(task, context); },
+                        [&](const ScatterAdd&) { return make_scatter_add(task, context); },
                         [](const auto&) -> std::unique_ptr<HostKernel> { return nullptr; },
                     },
                     task.op);

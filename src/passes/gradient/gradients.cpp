@@ -6,6 +6,7 @@
 #include "core/error.h"
 #include "passes/constants.h"
 #include "passes/gradient/tape.h"
+#include "passes/optimize.h"
 #include "passes/rules/lowering.h"
 #include "passes/rules/rules.h"
 
@@ -49,15 +50,11 @@ std::optional<size_t> turn_dropout_on(Graph& graph) {
 }
 
 // The part of `optimize` that makes the backward pass cheaper too.
-void simplify(Graph& graph, bool fuse) {
+void prepare(Graph& graph, bool fuse) {
   fold_constants(graph);
   nest_concats(graph);
-  rewrite(graph,
-          {remove_no_op, merge_reshapes, merge_transposes, matrix_to_dense, scalar_to_unary,
-           pad_into_window, global_pool_to_reduce},
-          fuse);
-  rewrite(graph, {match_activation, match_layer_norm}, fuse);
-  rewrite(graph, {affine_into_batch_norm}, fuse);
+  tidy(graph, fuse);
+  rewrite(graph, {matrix_to_dense, merge_transposes, remove_no_op, affine_into_batch_norm}, fuse);
 }
 
 // Also makes outputs of the statistics that the batch norms take from the batch.
@@ -131,7 +128,7 @@ GradientPorts add_gradients(Graph& graph, const GradientRequest& request) {
   std::vector<Tensor> values = make_inputs(graph, request.parameters);
   ports.output_gradients = add_output_gradients(graph, request.outputs);
   if (request.dropout) ports.seed = turn_dropout_on(graph);
-  simplify(graph, request.fuse);
+  prepare(graph, request.fuse);
   ports.statistics = lower_batch_norms(graph, request.fuse);
 
   std::vector<ValueId> source_values;

@@ -6,6 +6,11 @@
 namespace lamina {
 namespace {
 
+// Whether the kernel rearranges this input by itself, whatever its strides.
+bool packs_input(const Node& node, size_t index) {
+  return index == kWeights && is_op<Conv, Dense>(&node);
+}
+
 // Walks the nodes in running order, turning each into views or steps.
 class Layout {
  public:
@@ -108,7 +113,7 @@ class Layout {
         add_input(step, require(id, node, in_rows(id), [&](const View& view) {
                     return fits(view) || (planar && is_dense(view));
                   }));
-      } else if (id != kAbsent && axis && in_memory(id)) {
+      } else if (id != kAbsent && axis && in_memory(id) && !packs_input(node, index)) {
         add_input(step, require(id, node, dense_order(graph_.type(id).rank()), is_dense));
       } else {
         add_input(step, id);

@@ -29,7 +29,9 @@ std::optional<Window> absorb(Window window, const Pad& pad) {
 }  // namespace
 
 ValueId remove_no_op(Rewriter& rewriter, const Node& node) {
-  if (rewriter.graph().type(node.inputs[0]) != rewriter.graph().type(node.output())) return kAbsent;
+  if (node.inputs[0] == kAbsent ||
+      rewriter.graph().type(node.inputs[0]) != rewriter.graph().type(node.output()))
+    return kAbsent;
   const bool changes_nothing = std::visit(
       Overloaded{
           [](const Unary& op) { return op.function.is_identity(); },

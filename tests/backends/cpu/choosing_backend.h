@@ -16,6 +16,7 @@ class ChoosingBackend final : public Backend {
   explicit ChoosingBackend(int threads) : pool_(threads) {}
 
   Choose choose;
+  std::function<std::unique_ptr<Kernel>(const Task&, cpu::ThreadPool&)> make_other;  // if set
   cpu::Product product = cpu::Product::mixed;
   std::vector<cpu::Product> narrow_products;
 
@@ -28,6 +29,7 @@ class ChoosingBackend final : public Backend {
 
   std::unique_ptr<Kernel> prepare(const Task& task) override {
     if (std::holds_alternative<Copy>(task.op)) return cpu_->prepare(task);
+    if (make_other) return make_other(task, pool_);
     const bool available = cpu::tile_set(product, 1).max_rows > 0;
     const cpu::Product best = available ? product : cpu::Product::plain;
     const auto make = [&](const cpu::ConvProblem& whole) {

@@ -10,7 +10,7 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/conv/balance.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/bytes-inl.h"
+#include "backends/cpu/conv/mixed-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lamina::cpu::HWY_NAMESPACE {
@@ -18,17 +18,6 @@ namespace {
 
 constexpr int kMostSpikes = 2;
 constexpr int kRowsAtOnce = 4;  // hides the latency of each row's chain, and shares the gains
-
-// The largest power of two not above x, which is 0 for 0, and at most 2^126.
-HWY_INLINE Vec power_below(Vec x) {
-  const Vec power = hn::And(x, splat(std::numeric_limits<float>::infinity()));
-  return hn::Min(power, splat(0x1p126F));
-}
-
-// 1 / power, and finite for 0.
-HWY_INLINE Vec inverse_power(Vec power) {
-  return hn::BitCast(kFloats, hn::Set(kInts, 0x7F000000) - hn::BitCast(kInts, power));
-}
 
 // `peaks` holds the largest magnitude that each lane saw.
 HWY_INLINE RowScale scale_from(Vec peaks) {
@@ -55,16 +44,6 @@ HWY_INLINE void for_row_groups(int64_t rows, const Body& body) {
   unroll<kRowsAtOnce - 1>([&](auto index) LAMINA_INLINE {
     if (rows - row == index + 1) body.template operator()<index + 1>(row);
   });
-}
-
-// The larger of `peak`, which is not negative, and the magnitude of x.
-HWY_INLINE Vec raise(Vec peak, Vec x) {
-#if HWY_TARGET == HWY_AVX3
-  constexpr int kLargerMagnitude = 0b1011;
-  return {_mm512_range_ps(peak.raw, x.raw, kLargerMagnitude)};
-#else
-  return hn::Max(peak, hn::Abs(x));
-#endif
 }
 
 HWY_FLATTEN RowScale measure_patch(const Patch& patch, int64_t depth, const float* gains) {

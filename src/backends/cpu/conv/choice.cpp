@@ -10,9 +10,7 @@
 namespace lamina::cpu {
 namespace {
 
-// The most by which Winograd's algorithm may multiply the rounding error of a direct sum.
-constexpr double kMaxAmplification = 48;
-// The same for int16, whose error is then still that of a direct sum in bfloat16.
+// As kMaxAmplification, for int16, whose error is then still that of a direct sum in bfloat16.
 constexpr double kMaxInt16Amplification = 14;
 
 double amplification(const ConvProblem& problem, Pair tile) {

@@ -5,6 +5,9 @@
 
 namespace lamina::cpu {
 
+// The most by which Winograd's algorithm may multiply the rounding error of a direct sum.
+inline constexpr double kMaxAmplification = 48;
+
 // One way to run a convolution.
 struct ConvChoice {
   Pair tile{1, 1};      // outputs of one Winograd tile; 1x1 is the direct algorithm

@@ -6,42 +6,12 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/conv/tiles.cpp"
 #include <hwy/foreach_target.h>
 
+#include "backends/cpu/conv/mixed-inl.h"
 #include "backends/cpu/conv/tile-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lamina::cpu::HWY_NAMESPACE {
 namespace {
-
-template <Product Kind>
-struct FloatArithmetic {
-  static constexpr Product kKind = Kind;
-
-  static HWY_INLINE Vec add_product(Vec sum, Vec a, Vec b) { return hn::MulAdd(a, b, sum); }
-
-  // Assembly holds the order that needs the fewest registers.
-  static HWY_INLINE Vec add_triple(Vec sum, const float& a0, const float& a1, const float& a2,
-                                   Vec b0, Vec b1, Vec b2) {
-#if HWY_TARGET == HWY_AVX3
-    __m512 total = sum.raw;
-    __m512 left;
-    __m512 right;
-    if constexpr (Kind == Product::mixed_from_memory) {
-      asm("vaddps %3%{1to16%}, %6, %1\n vaddps %4%{1to16%}, %7, %2\n"
-          "vfmadd231ps %5%{1to16%}, %8, %0\n vfmadd231ps %1, %2, %0"
-          : "+v"(total), "=&v"(left), "=&v"(right)
-          : "m"(a0), "m"(a1), "m"(a2), "v"(b1.raw), "v"(b0.raw), "v"(b2.raw));
-    } else {
-      asm("vaddps %3, %6, %1\n vaddps %4, %7, %2\n vfmadd231ps %5, %8, %0\n vfmadd231ps %1, %2, %0"
-          : "+v"(total), "=&v"(left), "=&v"(right)
-          : "v"(splat(a0).raw), "v"(splat(a1).raw), "v"(splat(a2).raw), "v"(b1.raw), "v"(b0.raw),
-            "v"(b2.raw));
-    }
-    return {total};
-#else
-    return hn::MulAdd(splat(a0) + b1, splat(a1) + b0, hn::MulAdd(splat(a2), b2, sum));
-#endif
-  }
-};
 
 constexpr int max_rows(Product product, int vectors, bool picking) {
   constexpr bool kHasMixed = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2;

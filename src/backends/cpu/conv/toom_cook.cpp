@@ -13,6 +13,17 @@ double filter_coefficient(int n, int taps, int index, int tap) {
   return integer_power(point(n, index), tap) / divisor;
 }
 
+std::vector<float> filter_matrix(int64_t n, int64_t taps) {
+  std::vector<float> matrix;
+  for (int index = 0; index < n; ++index) {
+    for (int tap = 0; tap < taps; ++tap) {
+      matrix.push_back(static_cast<float>(
+          filter_coefficient(static_cast<int>(n), static_cast<int>(taps), index, tap)));
+    }
+  }
+  return matrix;
+}
+
 double input_norm(int n, int index) {
   double squares = 0;
   for (const double term : product_without(n, index, index)) squares += term * term;

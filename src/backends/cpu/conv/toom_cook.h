@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <vector>
 
 // The one-dimensional Winograd (Toom-Cook) algorithm F(m, r): m outputs of a filter with r taps
 // from n = m + r - 1 products,  y = A' [(G g) . (B' d)].
@@ -57,8 +58,9 @@ constexpr double integer_power(double base, int exponent) {
   return exponent == 0 ? 1 : base * integer_power(base, exponent - 1);
 }
 
-// G[index][tap]
+// G[index][tap], and all of G.
 double filter_coefficient(int n, int taps, int index, int tap);
+std::vector<float> filter_matrix(int64_t n, int64_t taps);
 
 // The length of a row of B': how much larger than the input its transform is.
 double input_norm(int n, int index);

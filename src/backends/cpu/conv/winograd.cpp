@@ -44,17 +44,6 @@ struct TiledAxis {
     }
   }
 
-  std::vector<float> filter_coefficients() const {
-    std::vector<float> matrix;
-    for (int index = 0; index < points; ++index) {
-      for (int tap = 0; tap < taps; ++tap) {
-        matrix.push_back(
-            static_cast<float>(toom_cook::filter_coefficient(points, taps, index, tap)));
-      }
-    }
-    return matrix;
-  }
-
   int64_t outputs;
   int64_t taps;
   int64_t points;
@@ -98,8 +87,8 @@ class WinogradConv final : public GemmConv {
   }
 
   void pack(std::shared_ptr<float> storage) override {
-    const std::vector<float> down = y_.filter_coefficients();
-    const std::vector<float> across = x_.filter_coefficients();
+    const std::vector<float> down = toom_cook::filter_matrix(y_.points, y_.taps);
+    const std::vector<float> across = toom_cook::filter_matrix(x_.points, x_.taps);
     const int64_t taps = problem_.window.taps();
     const auto transform = [&](const float* filters, int64_t width, int64_t channel, float* rows) {
       const int64_t line = x_.taps * width;

@@ -1,6 +1,7 @@
 #include <tuple>
 #include <utility>
 
+#include "backends/cpu/gradient/gradient.h"
 #include "backends/cpu/ops/arithmetic.h"
 #include "backends/cpu/ops/copy_matrix.h"
 #include "backends/cpu/ops/op_kernel.h"
@@ -11,6 +12,7 @@ namespace {
 
 Activation activation_of(const Op& op) {
   if (const auto* unary = std::get_if<Unary>(&op)) return unary->function;
+  if (const auto* back = std::get_if<ActivationGradient>(&op)) return back->function;
   if (const auto* binary = std::get_if<Binary>(&op)) return binary->activation;
   return std::get<Affine>(op).activation;
 }
@@ -19,8 +21,8 @@ Matrices matrices_of(const Task& task) {
   const View& y = task.outputs[0];
   std::vector<Strides> strides{y.strides};
   const size_t inputs = std::holds_alternative<Unary>(task.op)    ? 1
-                        : std::holds_alternative<Binary>(task.op) ? 2
-                                                                  : 3;
+                        : std::holds_alternative<Affine>(task.op) ? 3
+                                                                  : 2;
   for (size_t index = 0; index < inputs; ++index) {
     strides.push_back(broadcast_strides(task.inputs[index]->view, y.shape));
   }
@@ -39,11 +41,14 @@ class ElementwiseKernel final : public OpKernel {
   ElementwiseKernel(const Task& task, Context& context)
       : OpKernel("elementwise", task, context),
         activation_(activation_of(task.op)),
-        arithmetic_(choose_arithmetic(task.op)),
+        arithmetic_(std::holds_alternative<ActivationGradient>(task.op)
+                        ? activation_gradient()
+                        : choose_arithmetic(task.op)),
         tiling_(matrices_of(task)),
         joins_rows_(is_dense(0) &&
                     (tiling_.matrices().columns.size < kShortRow || has_ragged_rows())) {
-    const bool may_repeat = !std::holds_alternative<Unary>(task.op);
+    const bool may_repeat =
+        std::holds_alternative<Binary>(task.op) || std::holds_alternative<Affine>(task.op);
     for (size_t operand = 0; operand < staged_.size(); ++operand) {
       const Steps steps = tiling_.matrices().steps(operand);
       const bool contiguous = joins_rows_ ? is_dense(operand) : steps.column == 1;

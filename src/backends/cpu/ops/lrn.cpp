@@ -49,6 +49,11 @@ HWY_INLINE Vec window_sum(const float* from, int64_t taps) {
   return sum;
 }
 
+const Lrn& lrn_of(const Op& op) {
+  const auto* back = std::get_if<LrnGradient>(&op);
+  return back != nullptr ? back->lrn : std::get<Lrn>(op);
+}
+
 // Each job squares a few pixels into scratch, with zeros between them, so that the sums are plain
 // shifted loads. Squaring them all first also lets those stores land before they are read.
 template <Vec (*kPower)(Vec, float)>
@@ -56,7 +61,7 @@ class LrnKernel final : public OpKernel {
  public:
   LrnKernel(const Task& task, Context& context)
       : OpKernel("lrn", task, context),
-        op_(std::get<Lrn>(task.op)),
+        op_(lrn_of(task.op)),
         channels_(input_view().shape[1]),
         before_(std::min((op_.size - 1) / 2, channels_ - 1)),
         after_(std::min(op_.size / 2, channels_ - 1)),
@@ -72,9 +77,13 @@ class LrnKernel final : public OpKernel {
       const int64_t first = job * job_pixels_;
       const int64_t count = std::min(job_pixels_, pixels - first);
       const float* x = input(buffers) + first * x_pitch;
-      float* squares = reinterpret_cast<float*>(buffers.scratch) + worker * worker_floats();
+      float* squares = reinterpret_cast<float*>(buffers.scratch) + worker * areas() * area_floats();
       square(x, x_pitch, count, squares);
-      normalise(x, x_pitch, count, squares + margin_, buffers.output() + first * y_pitch, y_pitch);
+      float* y = buffers.output() + first * y_pitch;
+      if (areas() == 1) return normalise(x, x_pitch, count, squares + margin_, y, y_pitch);
+      const int64_t dy_pitch = row_pitch(input_view(1), 1);
+      pass_back(x, x_pitch, input(buffers, 1) + first * dy_pitch, dy_pitch, count, squares, y,
+                y_pitch);
     });
   }
 
@@ -82,9 +91,10 @@ class LrnKernel final : public OpKernel {
   static constexpr int64_t kJobFloats = 3072;
 
   // The idle lanes of the last vector read into a second margin.
-  int64_t worker_floats() const { return round_up(2 * margin_ + job_pixels_ * pitch_, 64); }
+  int64_t area_floats() const { return round_up(2 * margin_ + job_pixels_ * pitch_, 64); }
+  int64_t areas() const { return task().input(1) != nullptr ? 2 : 1; }  // the gradient sums twice
   size_t scratch_bytes() const override {
-    return pool().threads() * worker_floats() * sizeof(float);
+    return pool().threads() * areas() * area_floats() * sizeof(float);
   }
 
   void square(const float* x, int64_t x_pitch, int64_t pixels, float* squares) const {
@@ -100,6 +110,12 @@ class LrnKernel final : public OpKernel {
     }
   }
 
+  // The base, and its power.
+  static HWY_INLINE std::array<Vec, 2> damping(const Lrn& op, Vec sum) {
+    const Vec base = hn::MulAdd(sum, splat(op.alpha), splat(op.bias));
+    return {base, hn::IfThenZeroElse(base == hn::Inf(kFloats), kPower(base, op.beta))};
+  }
+
   void normalise(const float* x, int64_t x_pitch, int64_t pixels, const float* squares, float* y,
                  int64_t y_pitch) const {
     const Lrn op = op_;
@@ -109,13 +125,42 @@ class LrnKernel final : public OpKernel {
     for (int64_t pixel = 0; pixel < pixels;
          ++pixel, x += x_pitch, y += y_pitch, squares += pitch_) {
       for (int64_t channel = 0; channel < channels; channel += kLanes) {
-        const Vec sum = window_sum(squares + channel, taps);
-        const Vec base = hn::MulAdd(sum, splat(op.alpha), splat(op.bias));
-        const Vec factor = hn::IfThenZeroElse(base == hn::Inf(kFloats), kPower(base, op.beta));
+        const Vec factor = damping(op, window_sum(squares + channel, taps))[1];
         store(HWY_NAMESPACE::load(x + channel, channels - channel) * factor, y + channel,
               channels - channel);
       }
     }
+  }
+
+  // The terms of the second sum lie in the second area, as the squares do in the first.
+  void pass_back(const float* x, int64_t x_pitch, const float* dy, int64_t dy_pitch, int64_t pixels,
+                 float* areas, float* dx, int64_t dx_pitch) const {
+    const Lrn op = op_;
+    const int64_t channels = channels_;
+    const int64_t taps = before_ + 1 + after_;
+    const float* squares = areas + margin_ - before_;
+    float* terms = areas + area_floats() + margin_;
+    std::fill_n(terms - margin_, area_floats(), 0.0F);
+    const auto for_each_vector = [&](const auto& body) LAMINA_INLINE {
+      for (int64_t pixel = 0; pixel < pixels; ++pixel) {
+        for (int64_t channel = 0, left = channels; left > 0; channel += kLanes, left -= kLanes) {
+          body(pixel * pitch_ + channel, HWY_NAMESPACE::load(x + pixel * x_pitch + channel, left),
+               dy + pixel * dy_pitch + channel, dx + pixel * dx_pitch + channel, left);
+        }
+      }
+    };
+    for_each_vector([&](int64_t at, Vec value, const float* from, float* to, int64_t left)
+                        LAMINA_INLINE {
+                          const auto [base, factor] = damping(op, window_sum(squares + at, taps));
+                          const Vec direct = HWY_NAMESPACE::load(from, left) * factor;
+                          store(direct, to, left);
+                          store(direct * value / base, terms + at, left);
+                        });
+    for_each_vector(
+        [&](int64_t at, Vec value, const float*, float* to, int64_t left) LAMINA_INLINE {
+          const Vec sum = window_sum(terms + at - after_, taps) * splat(2 * op.alpha * op.beta);
+          store(hn::NegMulAdd(value, sum, HWY_NAMESPACE::load(to, left)), to, left);
+        });
   }
 
   Lrn op_;
@@ -130,7 +175,7 @@ class LrnKernel final : public OpKernel {
 }  // namespace
 
 std::unique_ptr<HostKernel> make_lrn(const Task& task, Context& context) {
-  const Lrn& op = std::get<Lrn>(task.op);
+  const Lrn& op = lrn_of(task.op);
   if (!(op.bias >= std::numeric_limits<float>::min() && op.alpha > 0 && op.beta > 0))
     return nullptr;
   if (op.beta == 0.75F) return std::make_unique<LrnKernel<three_quarters_power>>(task, context);
