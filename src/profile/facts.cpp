@@ -85,6 +85,7 @@ std::string memory_line(const Profile& profile) {
   LayerRecord sum;
   for (const LayerRecord& layer : profile.layers) sum.add(layer);
   return join({phrase("{} of activations and scratch", profile.total.planned_bytes, format_bytes),
+               phrase("{} held for backward", sum.held_bytes, format_bytes),
                phrase("{} of packed weights", sum.weight_bytes, format_bytes)});
 }
 

@@ -164,6 +164,7 @@ LayerColumns memory_columns(const Scale& scale) {
       {numbers("Share", 4), [](const Row& r) { return r.scale.share(time_of(r.layer)); }},
       {numbers("GB/s", 1), [](const Row& r) { return rate(r.layer.gigabytes_per_second()); }},
       {numbers("Allocated"), [](const Row& r) { return bytes(r.layer.allocated_bytes); }},
+      {numbers("Held"), [](const Row& r) { return bytes(r.layer.held_bytes); }},
       {numbers("In use"), [](const Row& r) { return bytes(r.layer.in_use_bytes); }},
       {numbers("Peak"), [](const Row& r) { return bytes(r.layer.peak_bytes); }},
       {numbers("Scratch"), [](const Row& r) { return bytes(r.layer.scratch_bytes); }},

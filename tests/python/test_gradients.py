@@ -44,14 +44,37 @@ def assert_close(actual, expected, tolerance):
     assert all(error < tolerance for error in found.values()), worst
 
 
+def clear_kinks(torch, network, x):
+    """Moves each batch norm's shift a little, so that rounding cannot flip the ReLU after it."""
+    norms = []
+
+    def move(_, inputs):
+        shifts = torch.linspace(-0.02, 0.02, 16)
+        moved = inputs[0].transpose(0, 1).flatten(1) + shifts[:, None, None]
+        best = shifts[((moved - 3).abs() - 3).abs().amin(2).argmax(0)]  # the farthest from 0 and 6
+        norms[-1].bias += best
+        return inputs[0] + best[:, None, None]
+
+    hooks = []
+    for layer in network.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            hooks.append(layer.register_forward_pre_hook(lambda norm, _: norms.append(norm)))
+        elif isinstance(layer, torch.nn.ReLU | torch.nn.ReLU6):
+            hooks.append(layer.register_forward_pre_hook(move))
+    network(x)
+    for hook in hooks:
+        hook.remove()
+
+
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", ["resnet50", "mobilenet_v2"])
 def test_networks_match_pytorch(name, tmp_path):
     torch = pytest.importorskip("torch")
-    networks = pytest.importorskip("networks")
-    network = networks.seeded(name, 64)
-    networks.export(name, 2, 64, tmp_path / "model.onnx", fold=False)
+    network = pytest.importorskip("networks").seeded(name, 64)
     x, dy = torch.randn(2, 3, 64, 64), torch.randn(2, 1000)
+    clear_kinks(torch, network, x)
+    options = {"input_names": ["input"], "do_constant_folding": False, "dynamo": False}
+    torch.onnx.export(network, (x,), tmp_path / "model.onnx", **options)
     model = lamina.load(tmp_path / "model.onnx", threads=1)
     actual = model.gradients({"input": x.numpy()}, {model.outputs[0].name: dy.numpy()})
 
@@ -59,12 +82,16 @@ def test_networks_match_pytorch(name, tmp_path):
     for source in sources.values():
         source.requires_grad_()
     network(sources["input"]).backward(dy.double())
-    assert_close(actual, {name: source.grad.numpy() for name, source in sources.items()}, 1e-3)
+    assert_close(actual, {name: source.grad.numpy() for name, source in sources.items()}, 1e-4)
 
 
 @pytest.mark.skipif(not CAFFE, reason="LAMINA_CAFFE does not name a Caffe prefix")
-def test_googlenet_matches_caffe(shared_data, tmp_path):
+@pytest.mark.parametrize(("smooth", "tolerance"), [(True, 1e-4), (False, 3e-2)])
+def test_googlenet_matches_caffe(shared_data, tmp_path, smooth, tolerance):
+    """As published, rounding flips a few of its ReLUs and maxima, which changes whole terms."""
     definition = (shared_data / "caffe/nets/googlenet/deploy.prototxt").read_text()
+    if smooth:
+        definition = definition.replace('"ReLU"', '"ELU"').replace("pool: MAX", "pool: AVE")
     path = tmp_path / "googlenet.prototxt"
     path.write_text("force_backward: true\n" + definition)
     script = Path(__file__).with_name("caffe_reference.py")
@@ -76,7 +103,7 @@ def test_googlenet_matches_caffe(shared_data, tmp_path):
         for name in ("inputs", "output_gradients", "gradients")
     )
     model = lamina.load(path, tmp_path / "random.caffemodel", outputs=list(given), threads=1)
-    assert_close(model.gradients(inputs, given), expected, 1e-3)
+    assert_close(model.gradients(inputs, given), expected, tolerance)
 
 
 @pytest.fixture
@@ -125,7 +152,7 @@ def test_profile_has_a_row_each_way(cli, tmp_path):
     path = tmp_path / "small.prototxt"
     path.write_text(SMALL)
     names = ["conv", "norm", "scale", "relu", "drop", "fc"]
-    rows = [row for row in backward_rows(cli, path, "--no-fuse") if row["name"] != "data"]
+    rows = [row for row in backward_rows(cli, path, "--no-fuse") if row["name"] != "input"]
     assert [row["name"] for row in rows] == names + names[::-1]
     assert [row["direction"] for row in rows] == ["forward"] * 6 + ["backward"] * 6
     assert all(row["flops"] > 0 and row["kernel"] != "reference" for row in rows)
