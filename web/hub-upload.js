@@ -47,8 +47,9 @@ function uploadCard(added) {
     type: "file", multiple: "", hidden: "", onchange: () => sendAll(picker.files),
   });
   const section = card("Upload", "Lamina's records, or the logs and traces of other tools.",
-    h("div.filters", labelled("Model name", fields.model), labelled("Licence", fields.license),
-      labelled("Token", fields.token)),
+    h("div.filters", labelled("Model name", fields.model, "label.wide"),
+      labelled("Licence", fields.license, "label.wide"),
+      labelled("Token", fields.token, "label.wide")),
     h("div.drop", "Drop files anywhere on this page, or",
       h("button", { onclick: () => picker.click() }, "Choose files"), picker),
     outcomes);

@@ -56,12 +56,12 @@ bool is_among(const std::string& name, std::initializer_list<std::string_view> n
 struct Question {
   Filter filter;
   std::optional<std::string> after;
-  int64_t limit = kPageRows;
+  int64_t limit = 0;
 };
 
 // A form sends its empty fields too. A misspelt filter must not give an unfiltered answer.
-Question read_question(const http::Request& request) {
-  Question question;
+Question read_question(const http::Request& request, int64_t default_limit) {
+  Question question{.limit = default_limit};
   Filter& filter = question.filter;
   for (const auto& [name, raw] : request.query) {
     const std::string text = printable(raw);
@@ -102,7 +102,7 @@ Json find_setup(Store& store, const std::string& id) {
 }  // namespace
 
 Json list_results(Store& store, const http::Request& request) {
-  const auto [filter, after, limit] = read_question(request);
+  const auto [filter, after, limit] = read_question(request, kPageRows);
   Json results = objects(store.results(filter, after, limit + 1));
   if (after && results.empty() && store.result(*after).values.empty()) not_found("result", *after);
   Json list{{"total", store.count(filter)}};
@@ -124,8 +124,8 @@ Json list_choices(Store& store) {
 }
 
 Json rank_setups(Store& store, const http::Request& request) {
-  const auto [filter, after, limit] = read_question(request);
-  if (after) fail("a ranking has no pages: raise limit in place of after");
+  const auto [filter, after, limit] = read_question(request, kMostRows);
+  if (after) fail("a ranking has no pages, so it takes no after");
   if (!filter.equal.contains("model")) fail("a ranking needs model=NAME");
   return {{"setups", objects(store.setups(filter, Store::Order::fastest, limit))}};
 }
