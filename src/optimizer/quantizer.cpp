@@ -17,6 +17,7 @@ constexpr double kMaxBias = 1 << 30;  // as an int32, which leaves room for the 
 // The value in each slot. Unlike ids, slots agree between graphs that have the same nodes.
 std::vector<ValueId> slots_of(const Graph& graph) {
   std::vector<ValueId> values;
+  values.reserve(graph.inputs.size() + graph.nodes.size());
   for (const Port& input : graph.inputs) values.push_back(input.value);
   for (const Node& node : graph.nodes) values.push_back(node.output());
   return values;
@@ -68,6 +69,7 @@ Quantizer::Quantizer(const Subject& model, Mode mode, const Samples& samples)
   const Graph& graph = model.graph;
   if (mode == Mode::int8) calibrate(samples);
   std::vector<const Statistics*> seen;
+  seen.reserve(statistics_.size());
   for (const Statistics& statistics : statistics_) seen.push_back(&statistics);
   seen = by_value(graph, seen);
   for (size_t index = 0; index < graph.nodes.size(); ++index) {
@@ -150,6 +152,7 @@ Quantizer::Layer Quantizer::prepare(const Node& node, const Statistics* input) c
 
 std::vector<size_t> Quantizer::layers() const {
   std::vector<size_t> nodes;
+  nodes.reserve(layers_.size());
   for (const auto& layer : layers_) nodes.push_back(layer.first);
   return nodes;
 }

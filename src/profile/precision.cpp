@@ -185,6 +185,7 @@ void add_errors(Profile& profile, const Session& session, const TensorMap& input
   const LoadOptions& options = session.options();
   if (!float_model && options.precision == "f32") return;
   std::vector<Shape> shapes;
+  shapes.reserve(profile.model.inputs.size());
   for (const TensorInfo& input : profile.model.inputs) shapes.push_back(input.shape);
   Graph graph = build_for_one(session.network(), shapes);
   Graph truth =

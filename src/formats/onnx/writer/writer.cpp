@@ -72,6 +72,7 @@ class Writer {
 
   std::string run(const WriteOptions& options) && {
     std::vector<Declaration> inputs;
+    inputs.reserve(graph_.inputs.size());
     for (size_t port = 0; port < graph_.inputs.size(); ++port) inputs.push_back(add_input(port));
     const Names output_names = name_results();
     for (const auto& [name, id, blobs] : graph_.parameters) {
@@ -84,6 +85,7 @@ class Writer {
       with_context(graph_.describe(graph_.nodes[index]), [&] { add_node(index); });
     }
     std::vector<Declaration> outputs;
+    outputs.reserve(output_names.size());
     for (size_t port = 0; port < output_names.size(); ++port) {
       outputs.push_back(add_output(port, output_names[port]));
     }
@@ -147,11 +149,12 @@ class Writer {
       if (name.empty() && graph_.constant(port.value) == nullptr) name = outputs.back();
     }
     std::vector<bool> named(graph_.layers.size());
-    for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
-      if (node->layers.empty()) continue;
-      const LayerId last = *std::max_element(node->layers.begin(), node->layers.end());
+    for (size_t index = graph_.nodes.size(); index-- > 0;) {
+      const GraphNode& node = graph_.nodes[index];
+      if (node.layers.empty()) continue;
+      const LayerId last = *std::max_element(node.layers.begin(), node.layers.end());
       const std::vector<TensorInfo>& results = graph_.layers[last].outputs;
-      std::string& name = names_[node->output()];
+      std::string& name = names_[node.output()];
       if (name.empty() && !named[last] && results.size() == 1) {
         name = draft_.tensor_names.take(results[0].name);
       }
