@@ -57,8 +57,12 @@ class Runner {
 };
 
 std::optional<double> median_replay_ms(const Plan& plan) {
-  std::array<std::optional<double>, 9> times;
-  for (std::optional<double>& ms : times) ms = plan.replay_ms();
+  constexpr size_t kMostSamples = 9;
+  constexpr double kEnoughMs = 200;
+  std::vector<std::optional<double>> times;
+  for (double sum = 0; times.size() < kMostSamples && sum < kEnoughMs;) {
+    sum += times.emplace_back(plan.replay_ms()).value_or(0);
+  }
   std::sort(times.begin(), times.end());
   return times[times.size() / 2];
 }

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "backends/gpu/kernels/kernels.h"
+#include "backends/gpu/kernels/source.h"
 #include "backends/gpu/on_host.h"
 #include "core/math.h"
 
@@ -31,10 +32,13 @@ Task as_convolution(Task task) {
     view = channels_last_view({view.dtype, {view.size() / length, length, 1, 1}},
                               row_pitch(view, view.rank() - 1));
   };
-  for (const size_t index : {kData, kWeights, kResidual}) {
+  for (const size_t index : {kData, kResidual}) {
     if (task.input(index) != nullptr) to_pixels(task.inputs[index]->view);
   }
   to_pixels(task.outputs[0]);
+  View& weights = task.inputs[kWeights]->view;
+  weights.shape.resize(4, 1);
+  weights.strides.resize(4, 1);
   return task;
 }
 
@@ -163,7 +167,7 @@ void GpuKernel::load_convolution(const Workshop& workshop, Convolution convoluti
   const Blocking blocking(convolution, workshop.storage);
   rearrange(kWeights, packed_pixels(workshop.storage, blocking.weights(filters)),
             [&](const View& from, const View& to) {
-              return generate_blocks(from, to, blocking.block, {});
+              return generate_blocks(from, to, blocking.block, {}, memory_order(from));
             });
   stage_data(workshop, convolution, step);
   routine_ = workshop.tuner.best(convolution);
@@ -204,8 +208,8 @@ void GpuKernel::stage_data(const Workshop& workshop, Convolution& convolution, c
   }
   const View staged = packed_pixels(workshop.storage, shape);
   convolution.task.inputs[kData] = {staged};
-  const Source source =
-      generate_blocks(data, staged, blocking.block, in_blocks ? window.pad_begin : Pair{});
+  const Source source = generate_blocks(
+      data, staged, blocking.block, in_blocks ? window.pad_begin : Pair{}, memory_order(staged));
   staging_.add(kData, {workshop.device.compile(source), staged.byte_size()});
 }
 

@@ -24,8 +24,10 @@ Source generate_copy(const View& from, const View& to, bool aligned);
 bool same_layout(const View& a, const View& b);
 
 // Copies NCHW to the channels-last `to`, each of whose pixels holds a block of `block` pixels,
-// and then zeros. The first block starts `margin` pixels before the picture.
-Source generate_blocks(const View& from, const View& to, Pair block, Pair margin);
+// and then zeros. The first block starts `margin` pixels before the picture. Neighbouring threads
+// differ on the first of `order`.
+Source generate_blocks(const View& from, const View& to, Pair block, Pair margin,
+                       const std::vector<int>& order);
 
 // The reverse for a margin of 0, from and to any strides.
 Source generate_unblocks(const View& from, const View& to, Pair block);

@@ -53,14 +53,14 @@ MapWriter::MapWriter(const View& output, int lane_axis, bool aligned, int64_t mo
       aligned_(aligned),
       lanes_(lanes_for(output, lane_axis, most_lanes)) {}
 
-Source MapWriter::map(std::string_view body) {
+Source MapWriter::map(std::string_view body, const std::vector<int>& order) {
   add_argument("y", output_, lane_axis_, aligned_);
   Shape cells = output_.shape;
   if (lanes_ > 1) cells[lane_axis_] /= lanes_;
   const int64_t count = element_count(cells);
   const std::string spread = lanes_ > 1 ? fmt::format("i{} *= V;", lane_axis_) : "";
   sizes({{"CELLS", count}});
-  const std::string place = coordinates("cell", cells, memory_order(output_));
+  const std::string place = coordinates("cell", cells, order);
   return finish(fmt::format("START;\nconst Index cell = (Index)GROUP * THREADS + THREAD;\n"
                             "if (cell >= CELLS) return;\n{}{}\nValue v[V];\n{}\n"
                             "y_write(y, y_here, v);",

@@ -17,7 +17,9 @@ class MapWriter : public SourceWriter {
   }
 
   // `body` sets v[0] to v[V - 1], of which the first is the element at i0, i1 and so on.
-  Source map(std::string_view body);
+  // Threads walk the axes in `order`, fastest first.
+  Source map(std::string_view body, const std::vector<int>& order);
+  Source map(std::string_view body) { return map(body, memory_order(output_)); }
 
  private:
   View output_;

@@ -175,13 +175,16 @@ Source SourceWriter::finish(std::string_view body, int64_t groups, int threads) 
 
 std::string SourceWriter::coordinates(std::string_view number, const Shape& shape,
                                       const std::vector<int>& axes) {
+  int64_t all = 1;
+  for (const int axis : axes) all *= shape[axis];
   std::string text;
   int64_t below = 1;
   for (const int axis : axes) {
-    text += shape[axis] == 1 ? fmt::format("Index i{} = 0; ", axis)
-                             : fmt::format("Index i{} = {} / {}", axis, number, size(below)) +
-                                   fmt::format(" % {}; ", size(shape[axis]));
+    text += fmt::format("Index i{} = {}", axis, shape[axis] == 1 ? "0" : number);
+    if (shape[axis] > 1 && below > 1) text += " / " + size(below);
     below *= shape[axis];
+    if (shape[axis] > 1 && below < all) text += " % " + size(shape[axis]);
+    text += "; ";
   }
   return text;
 }

@@ -161,7 +161,8 @@ Source generate(const Resize& op, const Task& task, bool aligned) {
     EACH(l) v[l] = MIX(rows[0][l], rows[1][l], down_fraction[i2]);)");
 }
 
-Source generate_blocks(const View& from, const View& to, Pair block, Pair margin) {
+Source generate_blocks(const View& from, const View& to, Pair block, Pair margin,
+                       const std::vector<int>& order) {
   MapWriter writer(to, kChannelAxis, true);
   add_picture(writer, from);
   writer.sizes({{"BH", block[0]}, {"BW", block[1]}, {"PH", margin[0]}, {"PW", margin[1]}});
@@ -172,7 +173,8 @@ Source generate_blocks(const View& from, const View& to, Pair block, Pair margin
       const Index h = i2 * BH + pixel / BW - PH, w = i3 * BW + pixel % BW - PW;
       const int inside = pixel < BH * BW && h >= 0 && h < H && w >= 0 && w < W;
       v[l] = inside ? x_get(x, x_at(i0, (i1 + l) % C, h, w)) : 0.0f;
-    })")
+    })",
+           order)
       .named("blocks");
 }
 

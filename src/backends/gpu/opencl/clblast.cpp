@@ -1,6 +1,7 @@
 #include <clblast.h>
 
 #include "backends/gpu/kernels/epilogue.h"
+#include "backends/gpu/kernels/kernels.h"
 #include "backends/gpu/kernels/map.h"
 #include "backends/gpu/kernels/tiled_product.h"
 #include "backends/gpu/opencl/convolutions.h"
@@ -15,7 +16,7 @@ using clblast::Transpose;
 
 void check(clblast::StatusCode status) { opencl::check(static_cast<cl_int>(status), "in CLBlast"); }
 
-// Dense sums of `rows`, a matrix, by the weights.
+// Dense sums of `rows`, a matrix, by transposed weights.
 Launch multiply(const View& rows, size_t filters) {
   return [=](Queue& queue, std::span<const Address> at) {
     const auto first = [&](size_t index) { return at[index].offset / sizeof(float); };
@@ -24,14 +25,45 @@ Launch multiply(const View& rows, size_t filters) {
     const size_t pitch = rows.strides[0];
     cl_command_queue handle = handle_of(queue);
     size_t bytes = 0;
-    check(clblast::GemmTempBufferSize<float>(Layout::kRowMajor, Transpose::kNo, Transpose::kYes,
+    check(clblast::GemmTempBufferSize<float>(Layout::kRowMajor, Transpose::kNo, Transpose::kNo,
                                              pixels, filters, depth, first(0), pitch, first(1),
-                                             depth, first(2), filters, &handle, bytes));
-    check(clblast::Gemm(Layout::kRowMajor, Transpose::kNo, Transpose::kYes, pixels, filters, depth,
-                        1.F, buffer_of(at[0]), first(0), pitch, buffer_of(at[1]), first(1), depth,
+                                             filters, first(2), filters, &handle, bytes));
+    check(clblast::Gemm(Layout::kRowMajor, Transpose::kNo, Transpose::kNo, pixels, filters, depth,
+                        1.F, buffer_of(at[0]), first(0), pitch, buffer_of(at[1]), first(1), filters,
                         0.F, buffer_of(at[2]), first(2), filters, &handle, nullptr,
                         workspace_of(queue, bytes)));
   };
+}
+
+// CLBlast's own defaults reach a twentieth of a processor's peak. These are a register tile.
+void tune_for_processor(const Chip& chip) {
+  const size_t width = chip.vector_width();
+  const auto set = [&](const char* kernel, const std::unordered_map<std::string, size_t>& values) {
+    check(clblast::OverrideParameters(chip.device, kernel, clblast::Precision::kSingle, values));
+  };
+  set("GemmRoutine", {{"XGEMM_MIN_INDIRECT_SIZE", 0}});
+  set("Xgemm", {{"GEMMK", 0},
+                {"KREG", 1},
+                {"KWG", 16},
+                {"KWI", 2},
+                {"MDIMA", 1},
+                {"MDIMC", 1},
+                {"MWG", (width == 16 ? 4 : 2) * width},
+                {"NDIMB", 1},
+                {"NDIMC", 1},
+                {"NWG", 4},
+                {"SA", 0},
+                {"SB", 0},
+                {"STRM", 0},
+                {"STRN", 0},
+                {"VWM", width},
+                {"VWN", 1}});
+}
+
+// CLBlast would otherwise do this in each call.
+Conversion transposition(const View& weights, Device& device) {
+  const View from = dense_view({DType::f32, {weights.shape[0], weights.size() / weights.shape[0]}});
+  return {device.compile(generate_copy(from, {from, {1, from.shape[0]}}, true)), from.byte_size()};
 }
 
 View patches_of(const Convolution& convolution) {
@@ -66,10 +98,13 @@ void add_clblast(std::vector<Candidate>& candidates, const Convolution& convolut
       patches_of(convolution).byte_size() > most) {
     return;
   }
-  candidates.push_back({"clblast", [=, &device] {
-                          return with_epilogue(im2col_product(convolution, device), convolution, 1,
-                                               device);
-                        }});
+  const auto build = [=, &device] {
+    if (chip.is_processor()) tune_for_processor(chip);
+    Routine routine = with_epilogue(im2col_product(convolution, device), convolution, 1, device);
+    routine.packing = {transposition(convolution.input(kWeights), device)};
+    return routine;
+  };
+  candidates.push_back({"clblast", build});
 }
 
 std::string clblast_version() {

@@ -34,6 +34,9 @@ struct Chip {
     return value;
   }
   std::string text(cl_device_info name) const;
+  int64_t vector_width() const {
+    return std::clamp<cl_uint>(get<cl_uint>(CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT), 4, 16);
+  }
   bool is_processor() const { return get<cl_device_type>(CL_DEVICE_TYPE) & CL_DEVICE_TYPE_CPU; }
 };
 

@@ -140,8 +140,7 @@ Source generate(const Convolution& convolution, const Panels& panels, const Tile
 std::vector<Tile> tiles_for(const Chip& chip, int64_t filters, bool whole_vectors) {
   const int64_t deep = whole_vectors ? 4 : 1;
   if (!chip.is_processor()) return {{4, 2, 4, deep, 64}, {4, 1, 4, deep, 64}, {8, 2, 4, deep, 64}};
-  const int64_t width =
-      std::clamp<int64_t>(chip.get<cl_uint>(CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT), 4, 16);
+  const int64_t width = chip.vector_width();
 #ifdef __x86_64__
   if (width < 16) return {{6, 2, width, 1, 1}};
 #endif
