@@ -2,6 +2,7 @@
 #include <numeric>
 #include <thread>
 
+#include "passes/gradient/gradients.h"
 #include "passes/random_graph.h"
 #include "runtime/session.h"
 #include "support/conv_cases.h"
@@ -64,6 +65,28 @@ class Gpu : public ::testing::TestWithParam<Setting> {
     }
   }
 
+  // An element's error is measured against itself plus the largest finite one.
+  void check_gradients(const std::function<TaskCase(uint32_t)>& draw, uint32_t count,
+                       double tolerance) {
+    for (uint32_t seed = 0; seed < cases(count) && !HasFailure(); ++seed) {
+      const TaskCase test = draw(seed);
+      const TaskResult result = run_task(*backend_, test);
+      SCOPED_TRACE(fmt::format("seed {}, {}: {}", seed, result.kernel.name, describe(test.task)));
+      const std::vector<Tensor> expected = test.expected();
+      for (size_t index = 0; index < expected.size(); ++index) {
+        float largest = 1;
+        for (const float value : expected[index].values<float>()) {
+          if (std::isfinite(value)) largest = std::max(largest, std::abs(value));
+        }
+        EXPECT_TRUE(agrees(result.outputs[index], expected[index], tolerance, largest));
+      }
+    }
+  }
+
+  void check_gradients(TaskCase (OpCases::*draw)(), uint32_t count, double tolerance) {
+    check_gradients([&](uint32_t seed) { return (OpCases(seed).*draw)(); }, count, tolerance);
+  }
+
   void check_graph(const Graph& graph, double tolerance) {
     const std::vector<Tensor> inputs = random_inputs(graph);
     expect_close(Plan(graph, backend()).run(inputs), reference::evaluate(graph, inputs), tolerance);
@@ -93,6 +116,57 @@ TEST_P(Gpu, DeepConv) { check_convolutions(&ConvCases::deep_conv, 6); }
 TEST_P(Gpu, Depthwise) { check_convolutions(&ConvCases::depthwise, 20); }
 TEST_P(Gpu, SplitConv) { check_convolutions(&ConvCases::split_conv, 6); }
 TEST_P(Gpu, Dense) { check_convolutions(&ConvCases::dense, 8); }
+
+TEST_P(Gpu, PoolAndLrnGradients) { check_gradients(&OpCases::window_gradient, 60, 1e-6); }
+TEST_P(Gpu, ActivationGradients) { check_gradients(&OpCases::activation_gradient, 120, 2e-6); }
+TEST_P(Gpu, Normalization) { check_gradients(&OpCases::normalization, 96, 2e-6); }
+TEST_P(Gpu, Dropout) { check_gradients(&OpCases::dropout, 20, 1e-6); }
+
+// Indices that are not constant would send these to the CPU.
+TEST_P(Gpu, GatherAndScatterAddWithConstantIndices) {
+  const auto draw = [](uint32_t seed) {
+    TaskCase test = OpCases(seed).scatter_add();
+    test.task.inputs[1] = {dense_view(test.tensors[1]->type()), test.tensors[1]};
+    return test;
+  };
+  check_gradients(draw, 30, 5e-6);
+  for (uint32_t seed = 0; seed < cases(30); ++seed) {
+    TaskCase test = OpCases(seed).gather();
+    test.task.inputs[1] = {dense_view(test.tensors[1]->type()), test.tensors[1]};
+    check(test, 0, 1);
+  }
+}
+
+TEST_P(Gpu, WeightGradients) {
+  const auto draw = [](uint32_t seed) {
+    ConvCases random(seed);
+    return random.weight_gradient(seed % 3 == 0 ? random.depthwise() : random.conv());
+  };
+  check_gradients(draw, 30, 2e-5);
+}
+
+TEST_P(Gpu, WeightsThatComeAtRunTime) {
+  const auto draw = [](uint32_t seed) {
+    ConvCases random(seed);
+    return random.with_variable_weights(
+        (random.*
+         std::array{&ConvCases::conv, &ConvCases::dense, &ConvCases::depthwise}.at(seed % 3))());
+  };
+  check_gradients(draw, 25, 2e-5);
+}
+
+TEST_P(Gpu, ALargeMeanLeavesTheVarianceOfManyRowsRight) {
+  const auto draw = [](uint32_t seed) {
+    std::mt19937 random(seed);
+    Tensor x = random_tensor({4, 20, 50, 50}, random);
+    for (float& value : x.mutable_values<float>()) value += 1000;
+    TaskCase test(Moments{});
+    test.input(x, channels_last_view(x.type(), 20));
+    for (const TensorType& type : test.output_types()) test.output(dense_view(type));
+    return test;
+  };
+  check_gradients(draw, 1, 2e-6);
+}
 
 TEST_P(Gpu, EveryFunctionKeepsNanAndMatchesTheReference) {
   const Tensor x = Tensor::of<float>({10}, {NAN, -30, -2.5F, -0.3F, 0, 1e-3F, 0.5F, 1.5F, 4, 30});
@@ -231,6 +305,27 @@ class GpuPrecision : public Gpu {
 TEST_P(GpuPrecision, BranchingBlocksMatchTheReference) {
   check_graph(blocks(1), tolerance());
   if (cases(2) > 1) check_graph(blocks(24), tolerance());
+}
+
+// Smooth functions, since a ReLU that rounding flips would change a gradient by much.
+TEST_P(GpuPrecision, AStepOfTrainingMatchesTheCpu) {
+  Sketch net;
+  const auto layer = [&](ValueId x, int64_t filters, int64_t size, int64_t stride) {
+    const ValueId sums = net.op(Conv{Sketch::window(size, stride)},
+                                {x, net.input({filters, net.shape(x)[1], size, size})});
+    const ValueId unused = net.weights({filters});
+    return net.op(BatchNorm{.by_batch = true},
+                  {sums, net.input({filters}), net.input({filters}), unused, unused});
+  };
+  const ValueId stem = net.unary(layer(net.input({6, 3, 61, 61}), 16, 7, 2), Function::tanh);
+  const ValueId y = net.add(layer(stem, 32, 3, 2), layer(stem, 32, 1, 2));
+  Graph graph = net.finish({net.pool(y, Pool::Kind::average, Sketch::window(3, 2))});
+  GradientRequest request{.inputs = std::vector<size_t>(graph.inputs.size() - 1), .outputs = {0}};
+  std::iota(request.inputs.begin(), request.inputs.end(), 1);
+  add_gradients(graph, request);
+  const std::vector<Tensor> inputs = random_inputs(graph);
+  expect_close(Plan(graph, backend()).run(inputs), Plan(graph, open_backend({})).run(inputs),
+               3 * tolerance());
 }
 
 TEST_P(GpuPrecision, ThreadsGetTheSameBitsAsOneRun) {

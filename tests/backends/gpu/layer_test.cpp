@@ -122,6 +122,21 @@ void expect_compiles(const gpu::Source& source, int capability = gpu::cuda::kHop
   EXPECT_THAT(gpu::cuda::compile_to_binary(source, capability).substr(1, 3), "ELF");
 }
 
+// Only compiles.
+struct CompilingDevice final : gpu::Device {
+  DeviceInfo info() const override { return {}; }
+  size_t cache_bytes() const override { return 0; }
+  int units() const override { return 132; }
+  gpu::Memory allocate(size_t) override { return {}; }
+  gpu::Memory allocate_pinned(size_t) override { return {}; }
+  std::unique_ptr<gpu::Queue> make_queue() override { return {}; }
+  std::vector<gpu::Candidate> candidates(const gpu::Convolution&) override { return {}; }
+  gpu::Launch compile(const gpu::Source& source) override {
+    expect_compiles(source);
+    return {};
+  }
+};
+
 TEST_F(CudaCompiler, TakesEverySharedKernel) {
   for (uint32_t seed = 0; seed < 3; ++seed) {
     for (const auto draw :
@@ -134,8 +149,18 @@ TEST_F(CudaCompiler, TakesEverySharedKernel) {
     }
     expect_compiles(gpu::generate(ConvCases(seed).depthwise().task, true));
   }
+  CompilingDevice device;
+  for (uint32_t seed = 0; seed < 4; ++seed) {
+    for (const auto draw :
+         {&OpCases::window_gradient, &OpCases::normalization, &OpCases::dropout}) {
+      gpu::assemble((OpCases(seed).*draw)().task, true, device);
+    }
+  }
+  ConvCases cases(1);
+  gpu::shared_weight_gradients({cases.weight_gradient(cases.conv()).task}, device).at(0).build();
   const View blocks = channels_last_view({DType::f16, {1, 16, 5, 5}}, 16);
-  expect_compiles(gpu::generate_blocks(dense_view({DType::f32, {1, 3, 9, 9}}), blocks, {2, 2}, {}));
+  expect_compiles(gpu::generate_blocks(dense_view({DType::f32, {1, 3, 9, 9}}), blocks, {2, 2}, {},
+                                       {1, 3, 2, 0}));
   expect_compiles(gpu::generate_noise(DType::bf16, 64, 1));
 }
 

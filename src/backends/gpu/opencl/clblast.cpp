@@ -35,29 +35,29 @@ Launch multiply(const View& rows, size_t filters) {
   };
 }
 
-// CLBlast's own defaults reach a twentieth of a processor's peak. These are a register tile.
+// The best of a few register tiles on PoCL, where CLBlast's defaults are several times slower.
 void tune_for_processor(const Chip& chip) {
   const size_t width = chip.vector_width();
   const auto set = [&](const char* kernel, const std::unordered_map<std::string, size_t>& values) {
     check(clblast::OverrideParameters(chip.device, kernel, clblast::Precision::kSingle, values));
   };
   set("GemmRoutine", {{"XGEMM_MIN_INDIRECT_SIZE", 0}});
-  set("Xgemm", {{"GEMMK", 0},
-                {"KREG", 1},
-                {"KWG", 16},
-                {"KWI", 2},
+  set("Xgemm", {{"GEMMK", 1},
+                {"KREG", width},
+                {"KWG", 1},
+                {"KWI", 1},
                 {"MDIMA", 1},
                 {"MDIMC", 1},
-                {"MWG", (width == 16 ? 4 : 2) * width},
+                {"MWG", width},
                 {"NDIMB", 1},
                 {"NDIMC", 1},
-                {"NWG", 4},
+                {"NWG", width},
                 {"SA", 0},
                 {"SB", 0},
                 {"STRM", 0},
                 {"STRN", 0},
                 {"VWM", width},
-                {"VWN", 1}});
+                {"VWN", width}});
 }
 
 // CLBlast would otherwise do this in each call.
