@@ -111,8 +111,8 @@ def train(network: torch.nn.Module, x: torch.Tensor, dtype: torch.dtype) -> None
     torch.cuda.set_stream(torch.cuda.Stream())  # the default one cannot be recorded
     answer()
     answer()  # cuDNN chooses its engines in the last stage, when this worker has the GPU to itself
-    compiled = measure_step(torch.compile(forward, backend=compile_and_wait, fullgraph=True))
-    answer({"compiled": compiled, "eager": measure_step(forward)})
+    compiled = torch.compile(forward, backend=compile_and_wait, fullgraph=True)
+    answer({"compiled": measure_step(compiled)})
 
 
 def main(name: str, size: int, batch: int, precision: str, direction: str) -> None:

@@ -41,10 +41,7 @@ class GpuExecutor final : public Executor {
         downloads_(device.make_queue()) {
     reserve_scratch();
     memory_ = device.allocate(bytes_);
-    std::vector<bool> on_host;
-    on_host.reserve(schedule.steps.size());
-    for (const Step& step : schedule.steps) on_host.push_back(kernel_of(step).runs_on_host());
-    stretches_ = cut_into_stretches(schedule, on_host, kStretchBytes);
+    stretches_ = cut(kStretchBytes);
     overlapped_ = record(false);
   }
 
@@ -233,9 +230,17 @@ class GpuExecutor final : public Executor {
     return nodes;
   }
 
+  std::vector<Stretch> cut(size_t bytes) const {
+    std::vector<bool> on_host;
+    on_host.reserve(schedule_.steps.size());
+    for (const Step& step : schedule_.steps) on_host.push_back(kernel_of(step).runs_on_host());
+    return cut_into_stretches(schedule_, on_host, bytes);
+  }
+
+  // A timed run is cut as little as can be, since the wait for a launch would land on a step.
   Program record(bool timed) const {
     Program program;
-    for (const Stretch& stretch : stretches_) {
+    for (const Stretch& stretch : timed ? cut(SIZE_MAX) : stretches_) {
       const std::vector<Node> nodes = timed ? timed_nodes(stretch) : overlapping_nodes(stretch);
       const bool on_host =
           !nodes.empty() && kernel_of(schedule_.steps[stretch.begin]).runs_on_host();

@@ -308,7 +308,7 @@ void add_cudnn_gradient(std::vector<Candidate>& candidates, const Convolution& c
   Convolution inner = convolution;
   inner.task.outputs = {given};
   const auto candidate = [=, &device](int rank) -> std::optional<Routine> {
-    const std::optional<Routine> routine = build(inner, precision, rank);
+    std::optional<Routine> routine = build(inner, precision, rank);
     if (!routine || same_layout(given, wanted)) return routine;
     return through_scratch(*routine, given.byte_size(),
                            device.compile(generate_copy(given, wanted, true)));

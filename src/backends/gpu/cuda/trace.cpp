@@ -44,7 +44,8 @@ std::string plain_name(const char* symbol) {
   if (name.starts_with("void ")) name.remove_prefix(std::string_view("void ").size());
   constexpr size_t kLongest = 160;
   // CUTLASS wraps each kernel in one template, whose first argument is the kernel's name.
-  if (name.starts_with("cutlass") && name.find('<') != std::string_view::npos) {
+  if (name.starts_with("cutlass") && name.find("::Kernel") < name.find('<') &&
+      name.find('<') != std::string_view::npos) {
     name.remove_prefix(name.find('<') + 1);
   }
   return std::string(name.substr(0, std::min(name.find_first_of("<>(", 1), kLongest)));

@@ -62,7 +62,7 @@ int64_t channel_lanes(const View& x) {
 }
 
 Routine ColumnSums::assemble(const Body& body, Device& device) {
-  constexpr int64_t kMostRowsInOnePart = 4096;
+  constexpr int64_t kMostRowsInOnePart = 1024;
   constexpr int64_t kGroupsPerUnit = 4;
   constexpr int64_t kLeastRowsPerThread = 4;
   if (rows <= kMostRowsInOnePart) {

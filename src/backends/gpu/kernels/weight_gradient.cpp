@@ -59,7 +59,7 @@ Routine tiled(const Convolution& convolution, const ProductTile& tile, Device& d
   writer.define("LOAD_ROW(m, k, v)", "dy_read(dy, dy_at(k, product * M + m), v)");
   writer.define("LOAD_COLUMN(n, k, v)", "READ_PATCH(k, n, v)");
   writer.define("STORE(m, n, v)", "dw_write(dw, dw_at(part, product * M + m, n / C, n % C), v)");
-  const Routine routine{tile.name(), device.compile(generate_product(writer, shape, tile, false))};
+  Routine routine{tile.name(), device.compile(generate_product(writer, shape, tile, false))};
   if (tile.split == 1) return routine;
   const Task sum{Reduce{Reduce::Kind::sum, {0}}, {Operand{parts}}, {whole}};
   return through_scratch(routine, parts.byte_size(), device.compile(generate(sum, false)));
