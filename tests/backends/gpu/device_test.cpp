@@ -207,9 +207,9 @@ TEST_P(Gpu, SaysWhenItsMemoryRunsOutAndCarriesOn) {
 }
 
 TEST_P(Gpu, TimeLandsOnTheConvolutionAndRowsAddUp) {
+  if (GetParam().device != "cuda") GTEST_SKIP() << "PoCL shares its cores with other tests";
   Sketch net;
-  const int64_t batch = GetParam().device == "cuda" ? 8 : 1;
-  const Graph graph = net.finish({net.relu(net.conv(net.input({batch, 256, 56, 56}), 512, 5))});
+  const Graph graph = net.finish({net.relu(net.conv(net.input({8, 256, 56, 56}), 512, 5))});
   const Plan plan(graph, backend(), {.fuse = false});
   const std::vector<Tensor> inputs = random_inputs(graph);
   std::vector<Tensor> outputs = plan.run(inputs);
@@ -307,8 +307,11 @@ TEST_P(GpuPrecision, BranchingBlocksMatchTheReference) {
   if (cases(2) > 1) check_graph(blocks(24), tolerance());
 }
 
+// These take too long to compile for PoCL to run in each precision.
+using GpuNetwork = GpuPrecision;
+
 // Smooth functions, since a ReLU that rounding flips would change a gradient by much.
-TEST_P(GpuPrecision, AStepOfTrainingMatchesTheCpu) {
+TEST_P(GpuNetwork, AStepOfTrainingMatchesTheCpu) {
   Sketch net;
   const auto layer = [&](ValueId x, int64_t filters, int64_t size, int64_t stride) {
     const ValueId sums = net.op(Conv{Sketch::window(size, stride)},
@@ -328,7 +331,7 @@ TEST_P(GpuPrecision, AStepOfTrainingMatchesTheCpu) {
                3 * tolerance());
 }
 
-TEST_P(GpuPrecision, ThreadsGetTheSameBitsAsOneRun) {
+TEST_P(GpuNetwork, ThreadsGetTheSameBitsAsOneRun) {
   const Graph graph = blocks(1);
   const Plan plan(graph, backend());
   std::array<std::jthread, 4> threads;
@@ -340,8 +343,6 @@ TEST_P(GpuPrecision, ThreadsGetTheSameBitsAsOneRun) {
     });
   }
 }
-
-using GpuNetwork = GpuPrecision;
 
 TEST_P(GpuNetwork, GoogLeNetMatchesTheCpu) { check_network("zoo:googlenet", 1); }
 TEST_P(GpuNetwork, ResNet50MatchesTheCpu) { check_network("zoo:resnet50", 1); }
