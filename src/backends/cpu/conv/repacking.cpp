@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "backends/constants.h"
+#include "backends/cpu/conv/epilogue.h"
 #include "backends/cpu/ops/copy_matrix.h"
 #include "core/math.h"
 
@@ -27,6 +28,12 @@ void read_strided(const View& view, const float* data, int64_t count, float* out
   } else if (even && std::abs(tap_step) == 1 && filter_step != 1) {
     const int64_t lowest = tap_step > 0 ? 0 : taps - 1;  // the tap that comes first in memory
     for (int64_t channel = 0; channel < channels; ++channel) {
+      // The runs are too short, and too far apart, for the hardware to fetch ahead.
+      constexpr int64_t kAhead = 8;
+      const float* later = data + std::min(channel + kAhead, channels - 1) * channel_step - lowest;
+      for (int64_t i = 0; filter_step == taps && i < count * taps + kMaxLanes; i += kMaxLanes) {
+        __builtin_prefetch(later + i);
+      }
       copy(data + channel * channel_step - lowest, {1, filter_step},
            out + (channel * taps + lowest) * pitch, {tap_step * pitch, 1}, taps, count);
     }

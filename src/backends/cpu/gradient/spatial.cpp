@@ -18,20 +18,26 @@ namespace {
 
 constexpr int64_t kLineFloats = 16;
 
-// The cells of one window, for one vector of channels.
+// The cells of one window, for one vector of channels. A size is a number, or a constant.
+template <class Size>
 struct Cells {
-  int64_t rows;
-  int64_t columns;
+  Size rows;
+  Size columns;
   int64_t lanes;  // in use, or more
 
   // Calls body(cell, its number) in row-major order.
   template <class Float, class Body>
   HWY_INLINE void for_each(Float* first, Steps steps, const Body& body) const {
-    Vec number = zero();
-    for (int64_t row = 0; row < rows; ++row, first += steps.row) {
-      for (int64_t column = 0; column < columns; ++column, number += splat(1)) {
-        body(first + column * steps.column, number);
+    const auto visit = [&](int64_t row, int64_t column) LAMINA_INLINE {
+      body(first + row * steps.row + column * steps.column,
+           splat(static_cast<float>(row * columns + column)));
+    };
+    if constexpr (std::is_integral_v<Size>) {
+      for (int64_t row = 0; row < rows; ++row) {
+        for (int64_t column = 0; column < columns; ++column) visit(row, column);
       }
+    } else {
+      unroll<Size() * Size()>([&](int cell) LAMINA_INLINE { visit(cell / Size(), cell % Size()); });
     }
   }
 
@@ -41,7 +47,7 @@ struct Cells {
     for_each(x, steps, [&](const float* cell, Vec number) LAMINA_INLINE {
       const Vec value = load(cell, lanes);
       winner = hn::IfThenElse(value > best, number, winner);
-      best = hn::IfThenElse(value > best, value, best);
+      best = hn::Max(value, best);
     });
     return winner;
   }
@@ -113,10 +119,10 @@ class PoolGradientKernel final : public OpKernel {
   }
 
   // Adds one window's gradient to its cells. `x` is null for an average.
-  static HWY_INLINE void spread(Cells cells, float weight, const float* x, Steps x_steps,
+  static HWY_INLINE void spread(Cells<int64_t> cells, float weight, const float* x, Steps x_steps,
                                 const float* dy, float* dx, Steps dx_steps) {
     int64_t channel = 0;
-    const auto spread_vector = [&](const Cells& window) LAMINA_INLINE {
+    const auto spread_vector = [&](const auto& window) LAMINA_INLINE {
       const Vec given = HWY_NAMESPACE::load(dy + channel, window.lanes);
       const Vec winner = x != nullptr ? window.first_maximum(x + channel, x_steps) : zero();
       window.for_each(dx + channel, dx_steps, [&](float* cell, Vec number) LAMINA_INLINE {
@@ -126,10 +132,11 @@ class PoolGradientKernel final : public OpKernel {
       });
     };
     if (cells.rows == 3 && cells.columns == 3) {
-      for (; channel + kLanes <= cells.lanes; channel += kLanes) spread_vector({3, 3, kLanes});
+      for (; channel + kLanes <= cells.lanes; channel += kLanes)
+        spread_vector(Cells<std::integral_constant<int, 3>>{{}, {}, kLanes});
     }
     for (; channel < cells.lanes; channel += kLanes) {
-      spread_vector({cells.rows, cells.columns, cells.lanes - channel});
+      spread_vector(Cells<int64_t>{cells.rows, cells.columns, cells.lanes - channel});
     }
   }
 
