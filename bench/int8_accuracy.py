@@ -12,7 +12,7 @@ from pathlib import Path
 
 
 def top_classes(lamina: Path, model: Path, pictures: list[Path], options: list[str]) -> list[int]:
-    command = [lamina, "run", model, *pictures, "--top", "1", "--json", *options]
+    command: list[str | Path] = [lamina, "run", model, *pictures, "--top", "1", "--json", *options]
     results = json.loads(subprocess.check_output(command))["results"]
     return [result["outputs"][0]["top"][0]["index"] for result in results]
 
@@ -40,7 +40,15 @@ def main() -> None:
         for name, _ in rows[::5]:
             Path(scratch, name).symlink_to(folder / name)
         quantized = Path(scratch, "int8.onnx")
-        quantize = ["-o", quantized, "--quantize", "int8", "--calibrate", scratch, *options]
+        quantize: list[str | Path] = [
+            "-o",
+            quantized,
+            "--quantize",
+            "int8",
+            "--calibrate",
+            scratch,
+            *options,
+        ]
         subprocess.run([lamina, "optimize", model, *quantize], check=True)
         exact = top_classes(lamina, model, pictures, options)
         rounded = top_classes(lamina, quantized, pictures, options)
