@@ -16,12 +16,15 @@ struct Bin {
   double count;
 };
 
-double squared_error(const std::vector<Bin>& bins, const Range& range) {
+double cube(double value) { return value * value * value; }
+
+// Squares would give up too many of the large values, which carry much of a network's signal.
+double cubed_error(const std::vector<Bin>& bins, const Range& range) {
   const double step = (double{range.high} - range.low) / kSteps;
   double sum = 0;
   for (const auto& [centre, count] : bins) {
     const double clipped = std::max({centre - range.high, range.low - centre, 0.0});
-    sum += count * (clipped * clipped + std::min(centre * centre, step * step / 12));
+    sum += count * (cube(clipped) + std::min(cube(std::abs(centre)), cube(step / 2) / 4));
   }
   return sum;
 }
@@ -70,12 +73,12 @@ Range Statistics::range() const {
     bins.push_back({std::bit_cast<float>(centre), static_cast<double>(counts_[index])});
   }
   Range best = extremes_;
-  double least = squared_error(bins, best);
+  double least = cubed_error(bins, best);
   for (const auto end : {&Range::high, &Range::low}) {
     Range trial = best;
     for (int step = 0; step < kTrials && trial.*end != 0; ++step) {
       trial.*end *= kShrink;
-      const double error = squared_error(bins, trial);
+      const double error = cubed_error(bins, trial);
       if (error >= least) continue;
       least = error;
       best = trial;

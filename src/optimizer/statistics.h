@@ -20,7 +20,7 @@ class Statistics {
  public:
   void add(const Tensor& tensor);
 
-  // The range in which uint8 has the least squared error. Rare large values are given up for it.
+  // The range in which uint8 has the least cubed error. Rare large values are given up for it.
   Range range() const;
 
   // Channels are axis 1 of a picture, and the last axis of any other tensor.
