@@ -17,14 +17,16 @@ function address(path, parameters) {
 const rankingAddress = (model) => address("/ranking", [["model", model]]);
 const comparisonAddress = (ids) => `/compare?results=${ids.join(",")}`;
 const engineOf = (item) => joined([item.engine, item.version], " ");
-const settingsOf = (item) => joined([item.device, item.precision,
-  format.plural(item.threads, "thread"), item.passes !== "forward" && item.passes]);
+const hardwareSettingsOf = (item) =>
+  joined([item.device, item.precision, format.plural(item.threads, "thread")]);
+const settingsOf = (item) =>
+  joined([hardwareSettingsOf(item), item.passes !== "forward" && item.passes]);
 const clippedLink = (href, text) => h("a.clip", { href, title: text }, text);
 
-const setupColumns = [
+const setupColumns = (settings = settingsOf) => [
   textColumn("Engine", engineOf),
   textColumn("Machine", (item) => item.machine),
-  textColumn("Settings", settingsOf),
+  textColumn("Settings", settings),
   numberColumn("Batch", (item) => item.batch, format.whole),
 ];
 
@@ -105,7 +107,7 @@ function resultTable(results, ticks) {
     textColumn("Model", (result) => result.model ?? "Unnamed",
       (model, result) => clippedLink(`/results/${result.id}`, model)),
     numberColumn("Time", (result) => result.time_ms, (ms) => h("b", format.time(ms))),
-    ...setupColumns,
+    ...setupColumns(),
     textColumn("Date", (result) => format.date(result.date)),
     textColumn("", (result) => result.id, (id) => h("a", { href: `/results/${id}.json` }, "Raw")),
   ], results);
@@ -140,7 +142,7 @@ function rankingTable(setups) {
     numberColumn("Each input", (setup) => setup.input_ms, (ms) =>
       h("span.rank", { title: `${format.figure(ms / fastest)} times the best` },
         h("b", format.time(ms)), meter(ms / slowest, "var(--series-0)"))),
-    historyColumn, ...setupColumns.slice(1), ...repetitionColumns,
+    historyColumn, ...setupColumns(hardwareSettingsOf).slice(1), ...repetitionColumns,
   ], setups);
 }
 

@@ -20,6 +20,11 @@ struct Arguments {
 };
 
 void push_files(const Arguments& arguments) {
+  if (arguments.url.starts_with("https:")) {
+    fail(
+        "push speaks no HTTPS. Send the record with curl: `lamina show FILE --json | curl "
+        "--data-binary @- -H \"Authorization: Bearer $LAMINA_TOKEN\" URL/api/v1/results`");
+  }
   std::vector<hub::Pushed> pushed;
   bool unnamed = false;
   for (const auto& file : arguments.files) {

@@ -8,6 +8,7 @@
 
 #include "core/error.h"
 #include "profile/export.h"
+#include "profile/read.h"
 #include "profile/scrub.h"
 #include "profile/text.h"
 
@@ -17,6 +18,7 @@ namespace {
 using Json = nlohmann::json;  // its keys are sorted, so equal content gives equal text
 
 constexpr size_t kMostRows = 50'000;  // every view of a result holds all of it in memory
+constexpr size_t kSurelyReadBytes = 1 << 20;
 constexpr size_t kIdDigits = 32;
 constexpr size_t kNameBytes = 300;  // PostgreSQL cannot index long text
 
@@ -47,7 +49,8 @@ std::string passes(const Profile& profile) {
 }
 
 // What stays the same while software is upgraded. Ceilings and free memory are measured anew each
-// time. A model that has no name is known by its layers.
+// time. A model that has no name is known by its layers. Seeded values change the time, since
+// kernels skip zeros. Stored set-ups are found by this list, so a change to it needs a migration.
 Json series_of(const Profile& profile, const Json& record) {
   const MachineRecord& machine = profile.machine;
   const SettingsRecord& settings = profile.settings;
@@ -61,14 +64,29 @@ Json series_of(const Profile& profile, const Json& record) {
   return {field("/model/name"),
           field("/model/inputs"),
           field("/model/parameters"),
+          field("/model/seeded_layer_count"),
           field("/engine/name"),
           field("/settings/batch"),
           field("/settings/threads"),
           field("/settings/fused"),
+          field("/settings/seeded_inputs"),
           printable(join({machine.processor, machine.platform, machine.cpu, machine.gpu,
                           machine.instruction_set, settings.device, settings.precision,
                           settings.algorithms, profile.source, passes(profile)})),
           layers};
+}
+
+// A run is the same run under any licence, and however a later release works out the figures that
+// follow from others.
+Json measured(Json record) {
+  for (const char* key : {"license", "findings", "types"}) record.erase(key);
+  for (const char* key : {"layers_ms", "flops"}) record["total"].erase(key);
+  for (Json& row : record["layers"]) {
+    for (const char* key :
+         {"share", "gflops_per_second", "gigabytes_per_second", "ceiling_share", "bound"})
+      row.erase(key);
+  }
+  return record;
 }
 
 std::string machine_name(const MachineRecord& machine) {
@@ -85,7 +103,10 @@ std::string details(const Profile& profile) {
   for (const TensorInfo& input : profile.model.inputs) shapes.push_back(input.shape);
   return join({format_shapes(shapes), profile.machine.instruction_set,
                profile.settings.algorithms == "direct" ? "direct algorithms" : "",
-               profile.settings.fused.value_or(true) ? "" : "not fused", profile.machine.os});
+               profile.settings.fused.value_or(true) ? "" : "not fused",
+               profile.model.seeded_layer_count > 0 ? "seeded weights" : "",
+               profile.settings.seeded_inputs.value_or(false) ? "seeded inputs" : "",
+               profile.machine.os});
 }
 
 Columns setup_columns(const Profile& profile) {
@@ -121,6 +142,8 @@ Entry make_entry(Profile profile) {
   scrub(profile);
   Json record = Json::parse(to_json(profile));
   Entry entry{.setup = setup_columns(profile), .json = record.dump()};
+  // A record says more than its log, and may pass the limits on reading it back.
+  if (entry.json.size() > kSurelyReadBytes) parse_results(entry.json, "the result is too large");
 
   const std::string series = address_of(series_of(profile, record));
   entry.setup["series"] = series;
@@ -133,9 +156,7 @@ Entry make_entry(Profile profile) {
                   {"license", name(profile.license)},
                   {"time_ms", given(typical_ms(profile))}};
 
-  // A run is the same run under any licence, and however a later release sums it up.
-  for (const char* key : {"license", "findings", "types"}) record.erase(key);
-  entry.id = address_of(record);
+  entry.id = address_of(measured(std::move(record)));
   return entry;
 }
 

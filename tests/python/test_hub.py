@@ -1,6 +1,7 @@
 """The hub and `lamina push`. Whatever touches the database runs on SQLite and on PostgreSQL."""
 
 import gzip
+import hashlib
 import itertools
 import json
 import os
@@ -79,6 +80,32 @@ def test_pushing_twice_stores_once(cli, hub, file):
         assert (status, ids(json.loads(answer))) == (200, [stored])
     assert hub.push(record(), record()) == [stored, stored]
     assert hub.get("results")["total"] == 1
+
+
+def test_addresses_are_permanent(hub):
+    measured = record() | {"startup": {}}
+    del measured["layers"][0]["inputs"]  # an empty list is left out
+    text = json.dumps(measured, sort_keys=True, separators=(",", ":"))
+    (stored,) = hub.push(measured)
+    assert stored == hashlib.sha256(text.encode()).hexdigest()[:32]
+    # Stored databases hold these, so no release may work them out differently.
+    setup = hub.get(f"results/{stored}")["setup"]
+    assert (setup["id"], setup["series"]) == (
+        "970eb7409eb3b17a43f4457bcc36aa00",
+        "964a87f44679619ad7ab6e4382a72aad",
+    )
+
+
+def test_seeded_runs_are_no_repeats_of_real_ones(hub):
+    weights, inputs = record(), record()
+    weights["model"]["seeded_layer_count"] = 2
+    inputs["settings"]["seeded_inputs"] = True
+    hub.push(record(), weights, inputs)
+    assert len({setup["details"] for setup in hub.get("ranking?model=net")["setups"]}) == 3
+
+
+def test_push_says_what_to_do_about_https(cli, file):
+    assert "curl" in cli("push", file, "--to", "https://127.0.0.1:0", status=2).stderr
 
 
 def test_a_measured_profile_comes_back_whole(cli, hub, tmp_path):
@@ -193,7 +220,10 @@ def test_comparison(hub):
 
 def test_bad_requests_are_told_why_and_store_nothing(hub):
     half_good = json.dumps([record(), {"format": "lamina-profile", "version": 99}]).encode()
+    swelling = record()
+    swelling["layers"][0]["type"] = "," * 1_100_000  # the record has it twice
     for method, path, body, status, message in [
+        ("POST", "results", json.dumps(swelling).encode(), 400, "too large"),
         ("POST", "results?name=notes.txt", b"hello", 400, "notes.txt"),
         ("POST", "results", b"", 400, "upload"),
         ("POST", "results", half_good, 400, "99"),
