@@ -17,7 +17,7 @@ void add_report(Command& command, ReportArguments& report) {
 void keep_input(const std::string& input, const std::vector<std::filesystem::path>& files) {
   std::error_code absent;
   for (const std::filesystem::path& file : files) {
-    if (equivalent(file, input, absent) ||
+    if (equivalent(file, input == "-" ? "/dev/stdin" : input, absent) ||
         equivalent(file, input.substr(0, input.rfind('#')), absent)) {
       fail("cannot save {}: it is also an input, which would be lost", file.string());
     }

@@ -32,7 +32,7 @@ void show(const Arguments& arguments) {
   }
   if (results.size() > 1) {
     warn(fmt::format("this is the first of {} results; --all lists them, and {}#2 is the next",
-                     results.size(), arguments.file));
+                     results.size(), arguments.file == "-" ? "/dev/stdin" : arguments.file));
   }
 }
 
@@ -43,7 +43,9 @@ Command show_command() {
                   "  lamina show profile.json --sort order\n"
                   "  lamina show caffe_time.log -o report.html"};
   Arguments& arguments = command.runs(show);
-  command.option("FILE", arguments.file, "", "A record or a log; FILE#2 is its second result")
+  command
+      .option("FILE", arguments.file, "",
+              "A record or a log, or - for standard input; FILE#2 is its second result")
       .required = true;
   add_report(command, arguments.report);
   return command;

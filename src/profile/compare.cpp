@@ -224,10 +224,16 @@ void add_notes(Comparison& comparison, const std::vector<Profile>& results) {
   if (std::any_of(results.begin(), results.end(), differs_in_batch)) {
     notes.emplace_back("The batch sizes differ. Times are for a batch, and ratios for one input.");
   }
+  const bool has_batches = std::any_of(results.begin(), results.end(), [](const Profile& result) {
+    return result.settings.batch > 1;
+  });
   for (size_t i = 0; i < results.size(); ++i) {
     const auto note = [&](std::string_view text) {
       notes.push_back(fmt::format("{}: {}", comparison.labels[i], text));
     };
+    if (has_batches && !results[i].settings.batch) {
+      note("It gives no batch size, so ratios with it are for whole batches.");
+    }
     if (results[i].total.noisy.value_or(false)) note("The machine was noisy.");
     if (is_scaled(results[i]))
       note("Times are the plain medians, without the runs' interruptions.");

@@ -233,11 +233,13 @@ std::string to_trace(const Profile& profile) {
   Json events{event("M", "process_name", 0, {{"name", title}}),
               event("M", "thread_name", 0, {{"name", "one typical run"}})};
   const double layers_ms = profile.layers_ms();
-  double now_ns = 0;  // whole, as Perfetto keeps it, so that neighbours never seem to overlap
+  // Perfetto cuts times down to whole nanoseconds, so that 1.001 µs may become 1000 ns, and slices
+  // must not overlap. Each therefore ends a nanosecond early.
+  double now_ns = 0;
   for (const LayerRecord& layer : profile.layers) {
     const double ns = std::round(layer.timing.time_ms.value_or(0) * 1e6);
     events.push_back(merged(event("X", layer.name, now_ns / 1000, layer_fields(layer, layers_ms)),
-                            {{"cat", layer.direction}, {"dur", ns / 1000}}));
+                            {{"cat", layer.direction}, {"dur", std::max(ns - 1, 0.0) / 1000}}));
     if (const auto bytes = layer.peak_bytes) {
       events.push_back(event("C", "Memory", now_ns / 1000, {{"bytes", *bytes}}));
     }

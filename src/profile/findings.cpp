@@ -141,7 +141,7 @@ std::optional<Finding> peak_memory(const Profile& profile) {
     return std::nullopt;
   }
   return Finding{"peak-memory",
-                 fmt::format("Activations and scratch peak at {} during {}.",
+                 fmt::format("Activations, outputs and scratch peak at {} during {}.",
                              format_bytes(*peak->peak_bytes), Selection::name_of(*peak)),
                  {peak->index}};
 }

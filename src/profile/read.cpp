@@ -1,7 +1,10 @@
 #include "profile/read.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
+#include <cstdio>
+#include <memory>
 #include <tuple>
 #include <unordered_map>
 #include <utility>
@@ -19,6 +22,7 @@ namespace {
 using namespace readers;
 
 constexpr size_t kMaxUnpackedFileBytes = size_t{4} << 30;
+constexpr size_t kMaxPipedBytes = size_t{256} << 20;
 constexpr size_t kMaxHeldBytes = size_t{64} << 20;  // of any format but a trace
 
 template <class Input, class... Readers>
@@ -51,7 +55,7 @@ std::string_view find_json(std::string_view text) {
 Results read_json(std::string_view json) {
   if (is_trace(json)) return first_to_read(json, read_onnxruntime, read_pytorch);
   return first_to_read(Node::parse(held(json)), read_record, read_ck_json, read_mlmodelscope_json,
-                       read_openvino_json, read_trtexec);
+                       read_openvino_json, read_trtexec_json);
 }
 
 Results read_text(std::string_view text) {
@@ -68,7 +72,7 @@ Results read_text(std::string_view text) {
   if (!is_json_alone && (json.empty() || text.size() <= kMaxHeldBytes)) {
     results =
         first_to_read(Log(held(text)), read_ck_page, read_mlmodelscope_table, read_stat_summarizer,
-                      read_tf_benchmark, read_openvino_log, read_caffe_log);
+                      read_tf_benchmark, read_openvino_log, read_trtexec_log, read_caffe_log);
   }
   if (results.empty() && !json.empty()) results = read_json(text.substr(before.size()));
   if (results.empty()) {
@@ -131,6 +135,29 @@ void finish(Profile& result) {
   scrub(result);
 }
 
+Results read_pipe(std::FILE* pipe, std::string_view name) {
+  std::string bytes;
+  std::array<char, 65'536> piece{};
+  while (pipe != nullptr && std::ferror(pipe) == 0 && std::feof(pipe) == 0) {
+    bytes.append(piece.data(), std::fread(piece.data(), 1, piece.size(), pipe));
+    if (bytes.size() > kMaxPipedBytes) {
+      fail("{}: expected at most {} bytes from a pipe: save it as a file", name, kMaxPipedBytes);
+    }
+  }
+  if (pipe == nullptr || std::ferror(pipe) != 0) fail("cannot read {}", name);
+  return parse_results(bytes, name, kMaxUnpackedFileBytes);
+}
+
+Results read_file(const std::string& path) {
+  if (path == "-") return read_pipe(stdin, "standard input");
+  if (std::error_code ignored; std::filesystem::is_fifo(path, ignored)) {
+    const std::unique_ptr<std::FILE, int (*)(std::FILE*)> pipe(std::fopen(path.c_str(), "rb"),
+                                                               std::fclose);
+    return read_pipe(pipe.get(), path);
+  }
+  return parse_results(MappedFile::open(path)->bytes(), path, kMaxUnpackedFileBytes);
+}
+
 }  // namespace
 
 std::vector<Profile> parse_results(std::string_view bytes, std::string_view name,
@@ -147,10 +174,10 @@ std::vector<Profile> read_results(const std::filesystem::path& path) {
   const size_t mark = name.rfind('#');
   std::error_code ignored;
   if (mark == name.npos || !parse_figure(name.substr(mark + 1)) || exists(path, ignored)) {
-    return parse_results(MappedFile::open(path)->bytes(), name, kMaxUnpackedFileBytes);
+    return read_file(name);
   }
   const std::string file = name.substr(0, mark);
-  Results all = parse_results(MappedFile::open(file)->bytes(), file, kMaxUnpackedFileBytes);
+  Results all = read_file(file);
   for (size_t index = 0; index < all.size(); ++index) {
     if (std::to_string(index + 1) == name.substr(mark + 1)) return {std::move(all[index])};
   }

@@ -11,7 +11,7 @@
 // and not negative, and its edges and lifetimes name rows that exist.
 namespace lamina {
 
-// "FILE#3" is the third result of FILE alone.
+// "FILE#3" is the third result of FILE alone, and "-" is standard input.
 std::vector<Profile> read_results(const std::filesystem::path& path);
 
 // Errors start with `name`. Gzipped bytes that unpack to more than `max_bytes` are refused.

@@ -121,6 +121,13 @@ TEST(Gate, GoesByTheFastestRunsWhereAMedianIsInterrupted) {
               ElementsAre(StartsWith("conv ")));
 }
 
+TEST(Compare, SaysWhereABatchSizeIsUnknown) {
+  Profile batched = with_rows({{{"a"}, 8}});
+  batched.settings.batch = 8;
+  EXPECT_THAT(compare({batched, with_rows({{{"a"}, 1}})}).notes,
+              ElementsAre(StartsWith("B: It gives no batch size")));
+}
+
 TEST(Gate, DoesNotPassWhatItCannotJudge) {
   Profile other = with_rows({{{"b"}, 1}});
   other.total = {};

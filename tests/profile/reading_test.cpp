@@ -134,6 +134,19 @@ const std::string kTrtexec = R"json([{"count": 10},
   {"name": "a + b || c input reformatter 0", "timeMs": 1, "averageMs": 0.1},
   {"name": "conv + PWN(PWN(Sigmoid), Mul)", "timeMs": 20, "averageMs": 2, "medianMs": 1.9}])json";
 
+const std::string kTrtexecLog = R"([01/02/2020-03:04:05] [I] === Profile (200 iterations ) ===
+[01/02/2020-03:04:05] [I]       Layer   Time (ms)   Avg. Time (ms)   Time %
+[01/02/2020-03:04:05] [I] conv + relu      399.20             2.00     99.8
+[01/02/2020-03:04:05] [I] fc input reformatter 0   0.80       0.00      0.2
+[01/02/2020-03:04:05] [I]       Total      400.00             2.00    100.0
+)";
+
+const std::string kNewerTrtexecLog = R"([I] === Profile (10 iterations ) ===
+[I]    Time(ms)     Avg.(ms)   Median(ms)   Time(%)   Layer
+[I]       20.00       2.0000       1.9000     100.0   conv + relu
+[I]       20.00       2.0000       1.9000     100.0   Total
+)";
+
 const std::string kOnnxRuntime = R"([
   {"cat": "Node", "ph": "X", "ts": 30, "dur": 100, "name": "b_kernel_time", "args": {}},
   {"cat": "Node", "ph": "X", "ts": 9, "dur": 7, "name": "a_fence_before", "args": {}},
@@ -154,9 +167,9 @@ const std::string kGpuTrace = R"({"deviceProperties": [{"name": "Card"}], "trace
   {"ph": "X", "cat": "kernel", "pid": 0, "tid": 2, "ts": 50, "dur": 20, "args": {"correlation": 8}}
 ]})";
 
-const std::vector kLogs{kCkPage,     kCaffeTime,   kStatSummarizer, kTfLite, kTfCsv,
-                        kLayerTable, kOpenVinoCsv, kOpenVinoLog,    kCkJson, kSummaries,
-                        kTrtexec,    kOnnxRuntime, kGpuTrace};
+const std::vector kLogs{kCkPage,     kCaffeTime,   kStatSummarizer, kTfLite,     kTfCsv,
+                        kLayerTable, kOpenVinoCsv, kOpenVinoLog,    kCkJson,     kSummaries,
+                        kTrtexec,    kOnnxRuntime, kGpuTrace,       kTrtexecLog, kNewerTrtexecLog};
 
 Profile read(const std::string& text) { return parse_results(text, "log").at(0); }
 
@@ -255,6 +268,34 @@ TEST(Read, OpenVinoAndTrtexec) {
   EXPECT_EQ(result.total.timing.time_ms, 2.1);
   EXPECT_THAT(result.layers[0].source_layers, ElementsAre("a", "b", "c"));
   EXPECT_THAT(result.layers[1].source_layers, ElementsAre("conv", "Sigmoid", "Mul"));
+}
+
+TEST(Read, TrtexecTables) {
+  const Profile older = read(kTrtexecLog);
+  expect_rows(older, {"conv + relu", "fc input reformatter 0"}, {1.996, 0.004}, 2);
+  EXPECT_THAT(older.layers[0].source_layers, ElementsAre("conv", "relu"));
+  const Profile newer = read(kNewerTrtexecLog);
+  expect_rows(newer, {"conv + relu"}, {2}, 2);
+  EXPECT_EQ(newer.layers[0].timing.median_ms, 1.9);
+  EXPECT_EQ(parse_results(kTrtexecLog + kNewerTrtexecLog, "log").size(), 2);
+  EXPECT_THAT([] { read(replaced(kTrtexecLog, "399.20", "399,20")); }, fails_with("no comma"));
+}
+
+TEST(Read, GivesNoTotalForALogThatIsCutOff) {
+  for (const std::string& log : {kOpenVinoCsv, kOpenVinoLog, kTrtexecLog, kNewerTrtexecLog}) {
+    const Profile result = read(log.substr(0, log.find("Total")));
+    EXPECT_FALSE(result.total.timing.time_ms) << log;
+    EXPECT_THAT(result.notes, Contains(HasSubstr("layers may be missing")));
+  }
+  const Profile sums = read(replaced(kStatSummarizer, "By run order (KB)", ""));
+  EXPECT_FALSE(sums.total.timing.time_ms);
+  EXPECT_THAT(sums.notes, Contains(HasSubstr("seem to be sums")));
+}
+
+TEST(Read, TakesTitlesInAnyCase) {
+  EXPECT_EQ(to_json(read(replaced(kLayerTable, "layer_", "LAYER_"))), to_json(read(kLayerTable)));
+  EXPECT_EQ(to_json(read(replaced(replaced(kOpenVinoCsv, "layer", "Layer"), "Time", "time"))),
+            to_json(read(kOpenVinoCsv)));
 }
 
 TEST(Read, Traces) {
@@ -393,12 +434,22 @@ TEST(Scrub, TellsPathsFromNames) {
   EXPECT_EQ(as_text("built by ann@10.0.0.1 and bo@lab.example"), "built by  and ");
   EXPECT_EQ(as_name("/data/ann/net.py(12): forward"), "net.py(12): forward");
   EXPECT_EQ(as_name("load /home/ann/weights"), "load weights");
-  for (const char* text : {"GNU/Linux", "CPU @ 2.30GHz", "resnet@224", "a / b", "<b>a</b>"}) {
+  EXPECT_EQ(as_name("<lambda>@/home/ann/net.py"), "<lambda>@net.py");
+  EXPECT_EQ(as_name("load /data/ann/weights.pt"), "load weights.pt");
+  EXPECT_EQ(as_name("/scratch/ann/weights"), "weights");
+  for (const char* text : {"resnet@fp16", "resnet@v1.5", "GNU/Linux", "CPU @ 2.30GHz", "resnet@224",
+                           "a / b", "<b>a</b>"}) {
     EXPECT_EQ(as_text(text), text);
   }
   for (const char* name : {"/features/features.0/Conv", "/root/conv/Conv", "a + /fc/Gemm"}) {
     EXPECT_EQ(as_name(name), name);
   }
+}
+
+TEST(Scrub, KeepsOnlyTheLinkOfALicence) {
+  Profile result{.license = "/home/ann/COPYING or https://terms.example/by/4.0 from ann@lab"};
+  scrub(result);
+  EXPECT_EQ(result.license, "COPYING or https://terms.example/by/4.0 from ");
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 """`lamina show`, `lamina compare` and sweeps."""
 
 import gzip
+import itertools
 import json
 import os
 import re
@@ -130,6 +131,22 @@ def test_reads_pytorch_back_to_its_total(show, module, tmp_path, steps):
     assert "aten::convolution #1" not in rows
 
 
+def test_names_pytorch_rows_after_their_modules(show, module, tmp_path):
+    schedule = torch.profiler.schedule(wait=0, warmup=1, active=2, repeat=1)
+    with torch.profiler.profile(schedule=schedule, with_stack=True) as profiler:
+        for _ in range(3):
+            module(PICTURE).sum()
+            profiler.step()
+    profiler.export_chrome_trace(str(tmp_path / "trace.json"))
+    assert [row["name"] for row in show(tmp_path / "trace.json")["layers"]] == [
+        "Conv2d_0/aten::conv2d #1",
+        "ReLU_0/aten::relu #1",
+        "MaxPool2d_0/aten::max_pool2d #1",
+        "Conv2d_1/aten::conv2d #1",
+        "aten::sum #1",
+    ]
+
+
 @pytest.mark.parametrize("form", ["csv", "json"])
 def test_reads_openvino_back_to_its_total(show, exported, tmp_path, form):
     program = "from openvino.tools.benchmark.main import main; main()"
@@ -188,6 +205,29 @@ def test_trace_lays_the_rows_end_to_end(cli, net, tmp_path):
     assert [event["name"] for event in slices] == [row["name"] for row in rows]
     ends = np.cumsum([row["time_ms"] for row in rows]) * 1000
     np.testing.assert_allclose([event["ts"] + event["dur"] for event in slices], ends, atol=0.01)
+
+
+def test_slices_never_overlap_once_cut_to_nanoseconds(cli, tmp_path):
+    times = np.random.default_rng(0).uniform(0, 0.01, 300)
+    rows = [{"name": "conv", "time_ms": ms} for ms in times]
+    record = json.dumps({"format": "lamina-profile", "version": 1, "layers": rows})
+    cli("show", "-", "-o", tmp_path / "p.trace.json", input=record)
+    events = json.loads((tmp_path / "p.trace.json").read_text())["traceEvents"]
+    slices = [(int(e["ts"] * 1000), int(e["dur"] * 1000)) for e in events if e["ph"] == "X"]
+    assert len(slices) == 300
+    assert all(ts + dur <= later for (ts, dur), (later, _) in itertools.pairwise(slices))
+
+
+def test_reads_standard_input_and_pipes(cli, show, tmp_path):
+    original = ROOT / "tests/profile/version_1.json"
+    for name in "-", "/dev/stdin", "/dev/stdin#1":
+        piped = cli("show", name, "--json", input=original.read_text())
+        assert json.loads(piped.stdout) == show(original)
+    assert "standard input: the file is empty" in cli("show", "-", input="", status=2).stderr
+    copy = tmp_path / "copy.json"
+    copy.write_text(original.read_text())
+    with copy.open() as file:
+        assert "also an input" in cli("show", "-", "-o", copy, stdin=file, status=2).stderr
 
 
 def test_reads_gzip_and_never_saves_over_its_input(cli, show, tmp_path):

@@ -43,8 +43,9 @@ std::string_view without_logger(std::string_view text) {
     const size_t end = text.find_first_not_of("0123456789", file + source.size());
     if (end != kNowhere && text[end] == ']') return text.substr(end + 1);
   }
+  if (remove_prefix(text, "[I] ")) return text;                                // trtexec
   if (remove_prefix(text, "INFO - ")) return text.substr(text.find('-') + 1);  // DeepDetect
-  for (const std::string_view level : {"INFO:", "[ INFO ]", "[info]", " tflite :"}) {
+  for (const std::string_view level : {"INFO:", "[ INFO ]", "[info]", "] [I]", " tflite :"}) {
     if (const size_t at = text.find(level); at != kNowhere) return text.substr(at + level.size());
   }
   return text;
@@ -121,6 +122,12 @@ Words split(std::string_view text, std::string_view separator) {
 
 std::string span_of(const Words& words, size_t first, size_t last) {
   return first < last ? std::string(words[first].begin(), words[last - 1].end()) : "";
+}
+
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& c : lower) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  return lower;
 }
 
 bool remove_prefix(std::string_view& text, std::string_view prefix) {

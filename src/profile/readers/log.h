@@ -48,6 +48,8 @@ inline bool contains(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
 }
 
+std::string lower_case(std::string_view text);  // of A to Z
+
 // These say whether the affix was there.
 bool remove_prefix(std::string_view& text, std::string_view prefix);
 bool remove_suffix(std::string_view& text, std::string_view suffix);

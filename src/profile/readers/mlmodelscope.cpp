@@ -99,7 +99,7 @@ Results read_mlmodelscope_table(const Log& log) {
   Profile result{.source = "MLModelScope table"};
   bool is_whole = true;
   for (const Line& line : log.lines) {
-    if (contains(line.text, "layer_index") && contains(line.text, "layer_duration")) {
+    if (Header::is_in(line, "layer_index", "layer_duration")) {
       header.emplace(line);
     } else if (line.after("Showing ") && contains(line.text, " entries")) {
       is_whole = contains(line.text, fmt::format(" of {} entries", result.layers.size())) &&

@@ -39,18 +39,24 @@ LayerRecord printed_counter(const Line& line) {
                  word_after("execType:"), *ms);
 }
 
+double printed_total(const Line& line, const Profile& request) {
+  if (contains(line.text, "microseconds")) return *line.real_after("Total time:") / 1000;
+  if (contains(line.text, "milliseconds")) return *line.real_after("Total time:");
+  return request.layers_ms();
+}
+
 void read_csv_row(const Header& header, const Line& line, Profile& request) {
   const Words cells = header.cells(line);
   const auto cell = [&](std::string_view title) { return header.cell(cells, title); };
-  const std::string_view status = cell("execStatus");
+  const std::string_view status = cell("execstatus");
   if (status.ends_with("EXECUTED") || is_skipped(status) ||
-      (!status.empty() && parse_figure(cell("realTime (ms)")))) {
+      (!status.empty() && parse_figure(cell("realtime (ms)")))) {
     if (cells.size() > header.size()) line.expected("one value for each column");
-    request.layers.push_back(counter(cell("layerName"), status, cell("layerType"), cell("execType"),
-                                     line.real(cell("realTime (ms)"))));
-  } else if (cell("layerName") == "Total" && !cell("realTime (ms)").empty() &&
+    request.layers.push_back(counter(cell("layername"), status, cell("layertype"), cell("exectype"),
+                                     line.real(cell("realtime (ms)"))));
+  } else if (cell("layername") == "Total" && !cell("realtime (ms)").empty() &&
              !request.total.timing.time_ms) {
-    request.total.timing.time_ms = line.real(cell("realTime (ms)"));
+    request.total.timing.time_ms = line.real(cell("realtime (ms)"));
   } else if (contains(line.text, "EXECUTED")) {
     line.expected("one value for each column");
   }
@@ -71,15 +77,13 @@ Results merge_requests(Results requests) {
   if (requests.empty()) return {};
   const auto is_idle = [](const Profile& request) { return request.layers_ms() == 0; };
   if (!std::all_of(requests.begin(), requests.end(), is_idle)) std::erase_if(requests, is_idle);
-  const bool has_total = requests.front().total.timing.time_ms.has_value();
-  for (Profile& request : requests) {
-    if (!has_total) request.total.timing.time_ms = request.layers_ms();
-  }
   Profile result =
       requests.size() == 1 ? requests.front() : merge_runs(requests, summarize_by_mean);
   result.source = "OpenVINO counters";
   result.engine.name = "OpenVINO";
-  result.notes.emplace_back("The total adds up the layers, and is not wall time.");
+  result.notes.emplace_back(result.total.timing.time_ms
+                                ? "The total adds up the layers, and is not wall time."
+                                : "The log ends before its total, so layers may be missing.");
   const auto is_cut = [](const LayerRecord& row) { return row.name.ends_with("..."); };
   if (std::any_of(result.layers.begin(), result.layers.end(), is_cut)) {
     result.notes.emplace_back(
@@ -94,20 +98,17 @@ Results read_openvino_log(const Log& log) {
   Results requests(1);
   std::optional<Header> header;
   for (const Line& line : log.lines) {
-    const bool is_header = contains(line.text, "layerName") && contains(line.text, "realTime");
+    const bool is_header = Header::is_in(line, "layername", "realtime");
     if (is_header) header.emplace(line);
     if (is_header || line.after("Performance counts for")) {
       if (!requests.back().layers.empty()) requests.emplace_back();
     } else if (contains(line.text, "layerType:")) {
       requests.back().layers.push_back(printed_counter(line));
+    } else if (line.after("Total time:") && !requests.back().layers.empty()) {
+      requests.back().total.timing.time_ms = printed_total(line, requests.back());
+      requests.emplace_back();
     } else if (header) {
       read_csv_row(*header, line, requests.back());
-    } else if (line.after("Total time:") && !requests.back().layers.empty()) {
-      const double per_ms = contains(line.text, "microseconds") ? 1000 : 1;
-      if (contains(line.text, "microseconds") || contains(line.text, "milliseconds")) {
-        requests.back().total.timing.time_ms = *line.real_after("Total time:") / per_ms;
-      }
-      requests.emplace_back();
     }
   }
   return merge_requests(std::move(requests));

@@ -10,13 +10,16 @@
 #include "profile/statistics.h"
 #include "profile/text.h"
 
-// PyTorch's operators nest, so only the outermost make rows. The n-th call of one in each step is
-// taken for the same layer.
+// PyTorch's operators nest, so only the outermost make rows. The n-th call of one by a module in
+// each step is taken for the same layer.
 namespace lamina::readers {
 namespace {
 
-constexpr size_t kMaxLayerRows = 5000;  // beyond this, an operator's calls share a row
+constexpr size_t kMaxLayerRows = 5000;               // beyond this, an operator's calls share a row
+constexpr std::string_view kModule = "nn.Module: ";  // in a trace made `with_stack`
 constexpr std::string_view kBackward = "autograd::engine::evaluate_function: ";
+
+constexpr uint32_t kNoModule = UINT32_MAX;
 
 enum class Kind : uint8_t { op, scope, step };
 
@@ -26,6 +29,7 @@ struct Span {
   double start;
   double duration;
   Kind kind;
+  uint32_t module = kNoModule;  // the name of the innermost that holds it
 
   // Times are rounded, so a child may seem to outlast its parent a little.
   bool holds(const Span& later) const {
@@ -61,7 +65,8 @@ Kind kind_of(const TraceEvent& event) {
 
 struct Trace {
   Names names;
-  std::vector<Span> spans;                          // on the host
+  std::vector<Span> spans;  // on the host
+  std::vector<Span> modules;
   std::unordered_map<int64_t, Span> launches;       // by correlation
   std::vector<std::pair<int64_t, double>> kernels;  // correlation and duration
   std::vector<double> step_starts;
@@ -75,6 +80,9 @@ struct Trace {
       spans.push_back(
           {thread(), names.number(event.name), event.start, event.duration, kind_of(event)});
       if (spans.back().kind == Kind::step) step_starts.push_back(event.start);
+    } else if (event.name.starts_with(kModule)) {
+      modules.push_back({thread(), names.number(event.name.substr(kModule.size())), event.start,
+                         event.duration, Kind::scope});
     } else if (category == "kernel" || category.ends_with("memcpy") ||
                category.ends_with("memset")) {
       kernels.emplace_back(correlation, event.duration);
@@ -111,6 +119,17 @@ std::vector<Span> outermost_operators(const std::vector<Span>& spans) {
   });
 }
 
+// Takes both sorted. Modules nest, so those that have begun and not ended are a stack.
+void assign_modules(std::vector<Span>& operators, const std::vector<Span>& modules) {
+  std::vector<const Span*> open;
+  auto next = modules.begin();
+  for (Span& span : operators) {
+    while (next != modules.end() && *next < span) open.push_back(&*next++);
+    while (!open.empty() && !open.back()->holds(span)) open.pop_back();
+    if (!open.empty()) span.module = open.back()->name;
+  }
+}
+
 // The operators that start work on a GPU, each with the duration of that work.
 std::vector<Span> on_gpu(Trace& trace, const std::vector<Span>& operators) {
   std::map<size_t, double> durations;
@@ -132,11 +151,13 @@ std::vector<Span> on_gpu(Trace& trace, const std::vector<Span>& operators) {
   return result;
 }
 
-LayerRecord describe(std::string_view name, size_t call) {
-  const bool is_backward = remove_prefix(name, kBackward);
-  return {.name = call > 0 ? fmt::format("{} #{}", name, call) : std::string(name),
-          .type = std::string(name),
-          .direction = is_backward ? "backward" : "forward"};
+LayerRecord describe(const Names& names, const Span& span, size_t call) {
+  std::string_view type = names.text(span.name);
+  const bool is_backward = remove_prefix(type, kBackward);
+  std::string name = call > 0 ? fmt::format("{} #{}", type, call) : std::string(type);
+  if (call > 0 && span.module != kNoModule) name = names.text(span.module) + '/' + name;
+  return {
+      .name = name, .type = std::string(type), .direction = is_backward ? "backward" : "forward"};
 }
 
 // Takes spans by their start. By call, it gives up on too many rows.
@@ -147,11 +168,11 @@ std::vector<LayerRecord> make_rows(const Trace& trace, const std::vector<Span>& 
     size_t calls = 0;  // in that step
     std::vector<size_t> rows;
   };
-  std::unordered_map<uint32_t, Operator> operators;
+  std::map<std::pair<uint32_t, uint32_t>, Operator> operators;  // by module and name
   std::vector<LayerRecord> rows;
   std::vector<std::vector<double>> times;  // of each row, in each step that has it
   for (const Span& span : spans) {
-    Operator& op = operators[span.name];
+    Operator& op = operators[{by_call ? span.module : kNoModule, span.name}];
     const size_t step = trace.step_of(span);
     op.calls = std::exchange(op.step, step) == step ? op.calls + 1 : 1;
     const size_t place = by_call ? op.calls - 1 : 0;
@@ -159,7 +180,7 @@ std::vector<LayerRecord> make_rows(const Trace& trace, const std::vector<Span>& 
       if (by_call && rows.size() == kMaxLayerRows) return {};
       if (rows.size() == kMaxRows) fail("expected a trace of at most {} operators", kMaxRows);
       op.rows.push_back(rows.size());
-      rows.push_back(describe(trace.names.text(span.name), by_call ? op.calls : 0));
+      rows.push_back(describe(trace.names, span, by_call ? op.calls : 0));
       times.emplace_back();
     }
     std::vector<double>& row_times = times[op.rows[place]];
@@ -184,9 +205,11 @@ Results read_pytorch(std::string_view json) {
   Trace trace;
   const std::string gpu = for_each_event(json, [&](const TraceEvent& event) { trace.add(event); });
   std::sort(trace.spans.begin(), trace.spans.end());
+  std::sort(trace.modules.begin(), trace.modules.end());
   std::sort(trace.step_starts.begin(), trace.step_starts.end());
   const bool uses_gpu = !trace.kernels.empty();
   std::vector<Span> spans = outermost_operators(trace.spans);
+  assign_modules(spans, trace.modules);
   if (uses_gpu) spans = on_gpu(trace, spans);
   if (spans.empty()) return {};
   std::stable_sort(spans.begin(), spans.end(),

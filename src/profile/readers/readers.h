@@ -16,7 +16,7 @@ Results read_record(const Node& document);
 Results read_ck_json(const Node& document);
 Results read_mlmodelscope_json(const Node& document);
 Results read_openvino_json(const Node& document);
-Results read_trtexec(const Node& document);
+Results read_trtexec_json(const Node& document);
 
 Results read_caffe_log(const Log& log);
 Results read_ck_page(const Log& log);
@@ -24,6 +24,7 @@ Results read_mlmodelscope_table(const Log& log);
 Results read_openvino_log(const Log& log);
 Results read_stat_summarizer(const Log& log);
 Results read_tf_benchmark(const Log& log);
+Results read_trtexec_log(const Log& log);
 
 // Traces, which are too large to hold as a document.
 Results read_onnxruntime(std::string_view json);

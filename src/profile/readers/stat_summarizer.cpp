@@ -67,6 +67,13 @@ int64_t executions_per_run(const Rows& memory) {
   return count > 1 && 4 * agreeing >= 3 * std::ssize(ratios) ? std::llround(count) : 1;
 }
 
+// A first run is the slowest, so averages far above it are sums.
+bool seem_to_be_sums(const Rows& times) {
+  double excess = 0;
+  for (const Row& row : times) excess += row.average - 5 * row.first;
+  return excess > 0;
+}
+
 std::optional<int64_t> count_runs(const Log& log) {
   for (const Line& line : log.lines) {
     const Words words = split(line.text, " runs, avg ");
@@ -104,7 +111,11 @@ Results read_stat_summarizer(const Log& log) {
         "The log's averages are sums over {0} runs, recorded as one. They are divided by {0} here.",
         executions));
   }
-  if (const Line* line = log.find("Total time (us):")) {
+  if (memory.empty() && seem_to_be_sums(times)) {
+    result.notes.emplace_back(
+        "The log's averages seem to be sums over many runs, so only the shares can be trusted. "
+        "Its memory table, which is missing, would tell how many.");
+  } else if (const Line* line = log.find("Total time (us):")) {
     const auto us =
         contains(line->text, " avg=") ? line->real_after(" avg=") : line->real_after("curr=");
     if (us)

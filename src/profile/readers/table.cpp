@@ -7,9 +7,14 @@ namespace lamina::readers {
 Header::Header(const Line& line) {
   for (const char separator : {'\t', ';', ',', '|', ' '}) {
     separator_ = separator;
-    titles_ = cells(line);
-    if (titles_.size() > 3) break;
+    if (cells(line).size() > 3) break;
   }
+  for (const std::string_view title : cells(line)) titles_.push_back(lower_case(title));
+}
+
+bool Header::is_in(const Line& line, std::string_view title, std::string_view other_title) {
+  const std::string text = lower_case(line.text);
+  return contains(text, title) && contains(text, other_title);
 }
 
 // Quotes are not split. Nor, between spaces, are a shape in brackets and a title with its unit.

@@ -9,6 +9,9 @@ class Header {
  public:
   explicit Header(const Line& line);
 
+  // Whether the line has both titles. Here and in `cell`, they are asked for in lower case.
+  static bool is_in(const Line& line, std::string_view title, std::string_view other_title);
+
   size_t size() const { return titles_.size(); }
   Words cells(const Line& line) const;
 
@@ -17,7 +20,7 @@ class Header {
 
  private:
   char separator_ = ' ';
-  Words titles_;
+  std::vector<std::string> titles_;
 };
 
 }  // namespace lamina::readers

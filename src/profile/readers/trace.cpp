@@ -135,7 +135,7 @@ class Walker {
   void finish_event() {
     // A profiler that stops in the middle of an event gives it a negative duration.
     if (!is_figure(std::abs(event_.start)) || !is_figure(event_.duration)) return;
-    for (char& c : event_.category) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c | 0x20) : c;
+    event_.category = lower_case(event_.category);
     visit_(event_);
   }
 
