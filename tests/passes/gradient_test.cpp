@@ -31,8 +31,9 @@ class Gradients : public ::testing::Test {
   Tensor spread(const Shape& shape, float middle) {
     std::vector<float> values(element_count(shape));
     const float gap = kGap * std::max(1.0F, std::floor(80.0F / static_cast<float>(values.size())));
+    const int64_t half = std::ssize(values) / 2;
     for (int index = 0; index < std::ssize(values); ++index) {
-      values[index] = middle + gap * static_cast<float>(index - std::ssize(values) / 2) + kGap / 4;
+      values[index] = middle + gap * static_cast<float>(index - half) + kGap / 4;
     }
     std::shuffle(values.begin(), values.end(), random_);
     return Tensor::of(shape, values);
@@ -40,6 +41,7 @@ class Gradients : public ::testing::Test {
 
   void check(const Graph& graph, float middle = 0) {
     std::vector<Tensor> inputs;
+    inputs.reserve(graph.inputs.size());
     for (const Port& port : graph.inputs) {
       inputs.push_back(spread(graph.shape(port.value), middle + (inputs.empty() ? 0 : kGap / 2)));
     }
@@ -266,6 +268,7 @@ TEST(GradientPass, ParametersGetGradientsInTheOrderOfTheBackwardPass) {
   EXPECT_THAT(trainable, ::testing::SizeIs(3));
   const GradientPorts ports = add_gradients(graph, {.parameters = trainable, .outputs = {0}});
   std::vector<std::string> names;
+  names.reserve(graph.outputs.size());
   for (const Port& port : graph.outputs) names.push_back(port.name);
   EXPECT_THAT(names, ::testing::ElementsAre("y", "mean", "variance", "matrix", "scale", "flat"));
   EXPECT_EQ(graph.shape(graph.outputs[ports.parameters[0].gradient].value), Shape{18});

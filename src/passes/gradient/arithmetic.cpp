@@ -141,8 +141,9 @@ ValueId undo_activation(Tape& tape, Known& op, ValueId dy) {
 
 void differentiate(Tape& tape, ValueId dy) {
   if (is_op<Copy, Cast, Broadcast>(&tape.node())) return tape.give(0, dy);
+  Op stripped = tape.node().op;  // of its activation
   std::visit(
-      [&]<class Known>(Known op) {
+      [&]<class Known>(Known& op) {
         if constexpr (requires { differentiate(tape, op, dy); }) {
           if constexpr (requires { op.activation; }) dy = undo_activation(tape, op, dy);
           differentiate(tape, op, dy);
@@ -150,7 +151,7 @@ void differentiate(Tape& tape, ValueId dy) {
           fail("{} has no gradient; --outputs can cut the model before this layer", Known::kName);
         }
       },
-      tape.node().op);
+      stripped);
 }
 
 }  // namespace lamina::gradient

@@ -16,8 +16,8 @@ std::vector<size_t> first_readers(const Graph& graph) {
   };
   for (const Port& output : graph.outputs) readers[output.value] = graph.nodes.size();
   for (size_t index = 0; index < graph.nodes.size(); ++index) note(graph.nodes[index], index);
-  for (auto node = graph.derivations.rbegin(); node != graph.derivations.rend(); ++node) {
-    note(*node, readers[node->output()]);
+  for (size_t index = graph.derivations.size(); index-- > 0;) {
+    note(graph.derivations[index], readers[graph.derivations[index].output()]);
   }
   return readers;
 }
@@ -28,13 +28,13 @@ std::vector<ParameterId> trainable_parameters(const Graph& graph) {
   std::vector<bool> moves_outputs(graph.values.size());
   for (const Port& output : graph.outputs) moves_outputs[output.value] = true;
   for (const std::vector<Node>* nodes : {&graph.nodes, &graph.derivations}) {
-    for (auto node = nodes->rbegin(); node != nodes->rend(); ++node) {
-      if (!moves_outputs[node->output()] || !is_floating(graph.type(node->output()).dtype))
-        continue;
+    for (size_t position = nodes->size(); position-- > 0;) {
+      const Node& node = (*nodes)[position];
+      if (!moves_outputs[node.output()] || !is_floating(graph.type(node.output()).dtype)) continue;
       const size_t end =
-          is_op<BatchNorm>(&*node) ? size_t{BatchNorm::kRunningMean} : node->inputs.size();
+          is_op<BatchNorm>(&node) ? size_t{BatchNorm::kRunningMean} : node.inputs.size();
       for (size_t index = 0; index < end; ++index) {
-        if (node->inputs[index] != kAbsent) moves_outputs[node->inputs[index]] = true;
+        if (node.inputs[index] != kAbsent) moves_outputs[node.inputs[index]] = true;
       }
     }
   }
