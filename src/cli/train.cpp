@@ -22,12 +22,12 @@ struct Arguments {
 
 std::atomic<bool> stop_requested = false;
 
-// A second signal of the same kind ends the process at once. mpirun passes SIGUSR1 on to all.
+// A second signal of the same kind ends the process at once.
 void stop_on_signals() {
   struct sigaction action{};
   action.sa_handler = [](int) { stop_requested = true; };
   action.sa_flags = SA_RESTART | SA_RESETHAND;
-  for (const int signal : {SIGINT, SIGTERM, SIGUSR1}) sigaction(signal, &action, nullptr);
+  for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
 }
 
 void train_model(const Arguments& arguments) {

@@ -20,6 +20,10 @@ namespace {
 
 constexpr int64_t kDefaultBatch = 16;
 
+// Multipliers under the default solver. The head has all to learn, and the rest much to lose.
+constexpr float kHeadRate = 2;
+constexpr double kTrainedRate = 0.4;
+
 std::optional<std::string> caffe_definition(const std::string& model, const NetworkInfo& info) {
   if (info.format == "caffe") return std::string(MappedFile::open(info.path)->bytes());
   if (info.format != "zoo") return std::nullopt;
@@ -140,7 +144,7 @@ float relative_rate(const Tensor& weights) {
   std::vector<float> values(weights.size());
   weights.read<float>(0, values);
   const double mean_square = sum_of_squares(values.data(), weights.size()) / weights.size();
-  return static_cast<float>(std::max(kLeast, std::sqrt(mean_square)));
+  return static_cast<float>(kTrainedRate * std::max(kLeast, std::sqrt(mean_square)));
 }
 
 std::vector<Multipliers> choose_multipliers(const Graph& graph, const FineTuning& settings,
@@ -153,8 +157,8 @@ std::vector<Multipliers> choose_multipliers(const Graph& graph, const FineTuning
     const LayerId layer = layers[index];
     if (layer <= frozen) {
       multipliers[index].rate = 0;
-    } else if (!settings.rule && layer != head && !untrained.contains(graph.layers[layer].name)) {
-      multipliers[index].rate = relative_rate(weights_of(graph, index));
+    } else if (!settings.rule && !untrained.contains(graph.layers[layer].name)) {
+      multipliers[index].rate = layer == head ? kHeadRate : relative_rate(weights_of(graph, index));
     }
   }
   return multipliers;

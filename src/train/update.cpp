@@ -48,7 +48,7 @@ HWY_INLINE Vec sign(Vec value) {
 template <Rule Type>
 bool apply_rule(const Solver solver, const Update update) {  // NOLINT(performance-*)
   constexpr bool kHasSecond = history_count(Type) == 2;
-  auto finite = zero() == zero();
+  auto finite = hn::IsFinite(zero());
   for (int64_t at = 0; at < update.count; at += kLanes) {
     const int64_t left = update.count - at;
     Vec weights = load(update.weights + at, left);

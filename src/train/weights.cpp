@@ -51,9 +51,10 @@ std::vector<bool> share_weights(const Graph& from, Graph& to) {
 
 std::vector<LayerId> parameter_layers(const Graph& graph) {
   std::vector<LayerId> readers(graph.values.size());
-  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    for (const ValueId input : node->inputs) {
-      if (input != kAbsent && !node->layers.empty()) readers[input] = node->layers.front();
+  for (size_t index = graph.nodes.size(); index-- > 0;) {
+    const Node& node = graph.nodes[index];
+    for (const ValueId input : node.inputs) {
+      if (input != kAbsent && !node.layers.empty()) readers[input] = node.layers.front();
     }
   }
   std::vector<LayerId> layers;

@@ -356,6 +356,7 @@ def test_a_train_val_file_is_fine_tuned_and_may_be_frozen(cli, train, solver, pi
     path = solver(SGD + "max_iter: 2")
     start = train(path)["snapshot"]
     weights = start.replace(".prototxt", ".caffemodel")
+    path.with_name("model_iter_2.preprocess.json").unlink()
     options = [path.with_name("net.prototxt"), "--weights", weights, "--data", pictures]
     options += ["--iterations", 30, "--batch", 4]
 

@@ -36,14 +36,16 @@ class Writer {
     std::vector<bool> needed(net.blobs.size());
     needed[end] = true;
     std::vector<const caffe::Layer*> kept;
-    for (auto layer = net.layers.rbegin(); layer != net.layers.rend(); ++layer) {
+    for (size_t index = net.layers.size(); index-- > 0;) {
+      const caffe::Layer* layer = &net.layers[index];
       if (std::ranges::none_of(layer->tops, [&](BlobId id) { return needed[id]; })) continue;
       for (const BlobId id : layer->bottoms) needed[id] = true;
-      kept.push_back(&*layer);
+      kept.push_back(layer);
     }
+    std::ranges::reverse(kept);
     input[0] = 1;
-    for (auto layer = kept.rbegin(); layer != kept.rend(); ++layer) {
-      caffe::is_source(**layer) ? add_input(**layer, input, needed) : copy((*layer)->spec);
+    for (const caffe::Layer* layer : kept) {
+      caffe::is_source(*layer) ? add_input(*layer, input, needed) : copy(layer->spec);
     }
   }
 

@@ -218,6 +218,10 @@ TEST(CaffeLayers, Reshape) {
             (Shape{6, 4}));
 }
 
+TEST(CaffeScoring, HalvesTheSquaredDistanceOfEachItem) {
+  EXPECT_FLOAT_EQ(result("EuclideanLoss", "", {{{2, 1}, {1, 5}}, {{2}, {2, 2}}})[0], 2.5);
+}
+
 TEST(CaffeScoring, NormalisesTheLoss) {
   const auto loss = [](const std::string& settings) {
     return result("SoftmaxWithLoss", "loss_param { " + settings + " }",
