@@ -73,3 +73,29 @@ def test_optimize_keeps_a_model_quantized(cli, tmp_path, form):
     assert relative_error(run_runtime(out, X)[0], run_runtime(path, X)[0]) < 0.01
     done = cli("optimize", path, "-o", out, "--quantize", "weights", status=2)
     assert "quantised already" in done.stderr
+
+
+def assert_right_and_quick(cli, path):
+    assert relative_error(run_lamina(cli, path, path.parent, X)[0], run_runtime(path, X)[0]) < 0.01
+    rows = json.loads(cli("profile", path, "--runs", 1, "--json").stdout)["layers"]
+    assert [row["name"] for row in rows if row["kernel"] == "reference"] == []
+
+
+@pytest.mark.parametrize("form", [QuantFormat.QDQ, QuantFormat.QOperator])
+@pytest.mark.parametrize("activation", ["HardSwish", "HardSigmoid", "LeakyRelu", "Tanh"])
+def test_any_activation_has_a_quick_kernel(cli, tmp_path, form, activation):
+    net = Net()
+    y = net.op(activation, net.conv("x", 3, 16, 3))
+    y = net.op(activation, net.op("Conv", y, *net.trained(16, 1, 3, 3), group=16))
+    y = net.op(activation, net.op("Add", net.conv(y, 16, 16, 1), y))
+    path = quantized(net.save(tmp_path / "a.onnx", net.conv(y, 16, 8, 1)), form, U8, I8, True)
+    assert_right_and_quick(cli, path)
+
+
+@pytest.mark.parametrize("activations", [U8, I8])
+def test_bytes_are_resized(cli, tmp_path, activations):
+    net = Net()
+    y = net.op("Resize", net.conv("x", 3, 8, 3), "", net.weights([1, 1, 2, 2]))
+    source = net.save(tmp_path / "a.onnx", net.conv(y, 8, 8, 1))
+    path = quantized(source, QuantFormat.QOperator, activations, I8, True)
+    assert_right_and_quick(cli, path)

@@ -11,10 +11,18 @@ ValueId store_in_producer(Rewriter& rewriter, const Node& producer, const Quanti
   return rewriter.add(op, producer.inputs, producer.layers);
 }
 
+// Kernels that store bytes apply an activation by saturating, so it must be a clamp.
+bool can_store(const Node* node) {
+  const auto* conv = op_of<QuantizedConv>(node);
+  if (conv == nullptr) return is_op<QuantizedPool>(node);
+  const Activation::Kind kind = conv->activation.kind;
+  return conv->activation.is_identity() || kind == Activation::Kind::relu ||
+         kind == Activation::Kind::clip;
+}
+
 // Whether a Quantize of the value would cost no step, or no floats.
 bool comes_from_bytes(const Rewriter& rewriter, ValueId id) {
-  return is_op<QuantizedConv, QuantizedPool>(rewriter.sole_producer(id)) ||
-         dequantized_bytes(rewriter, id) != nullptr;
+  return can_store(rewriter.sole_producer(id)) || dequantized_bytes(rewriter, id) != nullptr;
 }
 
 ValueId fuse_quantize(Rewriter& rewriter, const Node& node) {
@@ -28,8 +36,7 @@ ValueId fuse_quantize(Rewriter& rewriter, const Node& node) {
     return rewriter.add(QuantizedPool{{}, steps, op->output}, {data->inputs[0]}, node.layers);
   }
   const Node* producer = rewriter.sole_producer(node.inputs[0]);
-  if (is_op<QuantizedConv, QuantizedPool>(producer))
-    return store_in_producer(rewriter, *producer, op->output);
+  if (can_store(producer)) return store_in_producer(rewriter, *producer, op->output);
   if (!is_op<Reshape, Transpose, Concat>(producer)) return kAbsent;
   std::vector<ValueId> parts = producer->inputs;
   const auto gains = [&](ValueId part) { return comes_from_bytes(rewriter, part); };

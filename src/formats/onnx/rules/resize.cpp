@@ -141,8 +141,7 @@ ValueId filter_axis(Layer& layer, ValueId x, int axis, const Method& method, Ext
   return layer.reshape(y, shape);
 }
 
-Values resample(Layer& layer, const Extents& target, const Method& method) {
-  ValueId x = layer.input(0);
+ValueId resample_floats(Layer& layer, ValueId x, const Extents& target, const Method& method) {
   const Shape input = layer.shape(x);
   const auto is_plain = [&](int axis) { return method.spread(target[axis]) == 1; };
   if (input.size() == 4 && target[0].scale == 1 && target[1].scale == 1 && !method.cubic &&
@@ -152,12 +151,21 @@ Values resample(Layer& layer, const Extents& target, const Method& method) {
       std::tie(resize.scale[axis], resize.offset[axis]) =
           positions(method.grid, input[2 + axis], target[2 + axis]);
     }
-    return {layer.add(resize, {x})};
+    return layer.add(resize, {x});
   }
   for (int axis = layer.rank(x) - 1; axis >= 0; --axis) {
     if (target[axis].scale != 1) x = filter_axis(layer, x, axis, method, target[axis]);
   }
-  return {x};
+  return x;
+}
+
+// Quantisers leave a Resize to work on the stored bytes.
+Values resample(Layer& layer, const Extents& target, const Method& method) {
+  const ValueId x = layer.input(0);
+  const DType dtype = layer.dtype(x);
+  if (dtype != DType::u8 && dtype != DType::i8) return {resample_floats(layer, x, target, method)};
+  const ValueId y = resample_floats(layer, layer.add(Dequantize{}, {x}), target, method);
+  return {layer.add(Quantize{{}, dtype}, {y})};
 }
 
 enum class Filter : uint8_t { nearest, linear, cubic };
