@@ -8,7 +8,7 @@ build_packages=(
   g++ cmake ninja-build pkg-config protobuf-compiler libprotobuf-dev libhwy-dev libfmt-dev
   libcli11-dev nlohmann-json3-dev libjpeg-dev libpng-dev libwebp-dev libexif-dev zlib1g-dev
   libboost-dev libjs-chart.js libsqlite3-dev libpq-dev libmd-dev ocl-icd-opencl-dev libclblast-dev
-  liblmdb-dev libopenmpi-dev
+  liblmdb-dev libopenmpi-dev libstb-dev
 )
 test_packages=(libgtest-dev libgmock-dev python3-venv python3-dev chromium postgresql pocl-opencl-icd)
 unchecked_packages=()

@@ -1,6 +1,8 @@
 #include <cmath>
 
 #include "backends/reference/evaluate.h"
+#include "core/error.h"
+#include "core/math.h"
 #include "image/decoding.h"
 
 namespace lamina {
@@ -18,7 +20,9 @@ struct Table {
   float at(int64_t row, int64_t column) const {
     return values[by_column ? column * rows + row : row * columns + column];
   }
-  Rectangle corners(int64_t row, int64_t first, double across = 1, double down = 1) const {
+  Rectangle corners(int64_t row, int64_t first, Extent unit = {1, 1}) const {
+    const auto across = static_cast<double>(unit.width);
+    const auto down = static_cast<double>(unit.height);
     return {at(row, first) * across, at(row, first + 1) * down, at(row, first + 2) * across,
             at(row, first + 3) * down};
   }
@@ -38,6 +42,10 @@ Box make_box(const Evidence& evidence, float label, float score, const Rectangle
   return {{index, score, evidence.label(index)}, evidence.in_picture(in_input)};
 }
 
+Rectangle around(double x, double y, double width, double height) {
+  return {x - width / 2, y - height / 2, x + width / 2, y + height / 2};
+}
+
 // Rows of image, class, score, and corners as fractions of the input. Class -1 stands for no box.
 std::optional<Boxes> ssd_boxes(const Evidence& evidence, const Table& table) {
   const Extent input = evidence.framing.region.extent;
@@ -46,9 +54,7 @@ std::optional<Boxes> ssd_boxes(const Evidence& evidence, const Table& table) {
     const float label = table.at(row, 1);
     if (table.at(row, 0) != 0 || !(is_class(label) || label == -1)) return std::nullopt;
     if (label == -1 || table.at(row, 2) < evidence.options.min_score.value_or(-INFINITY)) continue;
-    boxes.push_back(make_box(evidence, label, table.at(row, 2),
-                             table.corners(row, 3, static_cast<double>(input.width),
-                                           static_cast<double>(input.height))));
+    boxes.push_back(make_box(evidence, label, table.at(row, 2), table.corners(row, 3, input)));
   }
   return boxes;
 }
@@ -67,6 +73,7 @@ std::optional<Boxes> corner_boxes(const Evidence& evidence, const Table& table) 
 // Keeps the best of the boxes of one class that overlap.
 Boxes without_overlaps(const Boxes& boxes) {
   constexpr float kMaxOverlap = 0.45F;
+  if (boxes.empty()) return boxes;
   std::vector<float> corners;
   std::vector<float> scores;
   for (const auto& [what, where] : boxes) {
@@ -99,15 +106,77 @@ Boxes yolo_boxes(const Evidence& evidence, const Table& table, int64_t first_cla
     const float score = table.at(row, best) * (first_class == 5 ? table.at(row, 4) : 1);
     if (score < evidence.options.min_score.value_or(kUsualMinScore)) continue;
     const auto [x, y, width, height] = table.corners(row, 0);
-    by_class[best].push_back(
-        make_box(evidence, static_cast<float>(best - first_class), score,
-                 {x - width / 2, y - height / 2, x + width / 2, y + height / 2}));
+    by_class[best].push_back(make_box(evidence, static_cast<float>(best - first_class), score,
+                                      around(x, y, width, height)));
   }
   Boxes boxes;
   for (const auto& [column, candidates] : by_class) {
     for (Box& box : without_overlaps(candidates)) boxes.push_back(std::move(box));
   }
   return boxes;
+}
+
+struct Prior {
+  double x, y, side;  // in the input's pixels
+};
+
+std::vector<Prior> ultraface_priors(Extent input) {
+  const std::map<int64_t, std::vector<double>> sides_by_stride{
+      {8, {10, 16, 24}}, {16, {32, 48}}, {32, {64, 96}}, {64, {128, 192, 256}}};
+  const auto centre = [](int64_t cell, int64_t cells, int64_t size) {
+    return (static_cast<double>(cell) + 0.5) * static_cast<double>(size) /
+           static_cast<double>(cells);
+  };
+  std::vector<Prior> priors;
+  for (const auto& [stride, sides] : sides_by_stride) {
+    const int64_t rows = ceil_div(input.height, stride);
+    const int64_t columns = ceil_div(input.width, stride);
+    for (int64_t cell = 0; cell < rows * columns; ++cell) {
+      for (const double side : sides) {
+        priors.push_back({centre(cell % columns, columns, input.width),
+                          centre(cell / columns, rows, input.height), side});
+      }
+    }
+  }
+  return priors;
+}
+
+// Offsets are in tenths of the prior's side, and the logarithms of sizes in fifths.
+Rectangle moved(const Prior& prior, const Rectangle& offsets) {
+  const auto [x, y, width, height] = offsets;
+  return around(prior.x + 0.1 * x * prior.side, prior.y + 0.1 * y * prior.side,
+                std::exp(0.2 * width) * prior.side, std::exp(0.2 * height) * prior.side);
+}
+
+// The output with the chances of background and face for each of the boxes.
+std::optional<Table> face_scores(const Evidence& evidence, int64_t boxes) {
+  for (const auto& [name, tensor] : evidence.outputs) {
+    if (tensor.dtype() == DType::f32 && tensor.shape() == Shape{1, boxes, 2}) {
+      return as_table(tensor, false);
+    }
+  }
+  return std::nullopt;
+}
+
+// Rows of corners as fractions of the input or, if raw, of offsets from the priors.
+std::optional<Boxes> ultraface_boxes(const Evidence& evidence, const Table& table, bool is_raw) {
+  constexpr double kMinFaceScore = 0.7;  // as its authors set it
+  const std::optional<Table> scores = face_scores(evidence, table.rows);
+  if (!scores) return std::nullopt;
+  const Extent input = evidence.framing.region.extent;
+  const std::vector<Prior> priors = is_raw ? ultraface_priors(input) : std::vector<Prior>{};
+  if (is_raw && std::ssize(priors) != table.rows) {
+    fail("it has {} boxes, but UltraFace has {} for an input of {}", table.rows, priors.size(),
+         to_string(input));
+  }
+  Boxes boxes;
+  for (int64_t row = 0; row < table.rows; ++row) {
+    if (scores->at(row, 1) < evidence.options.min_score.value_or(kMinFaceScore)) continue;
+    boxes.push_back(make_box(
+        evidence, 1, scores->at(row, 1),
+        is_raw ? moved(priors[row], table.corners(row, 0)) : table.corners(row, 0, input)));
+  }
+  return without_overlaps(boxes);
 }
 
 std::optional<Boxes> unordered_boxes(const Evidence& evidence) {
@@ -121,6 +190,10 @@ std::optional<Boxes> unordered_boxes(const Evidence& evidence) {
   if (evidence.is_asked_for(corners) && table->columns == 6) return corner_boxes(evidence, *table);
   if (evidence.is_asked_for(yolov5) && table->columns > 5) return yolo_boxes(evidence, *table, 5);
   if (evidence.is_asked_for(yolov8) && table->columns > 4) return yolo_boxes(evidence, *table, 4);
+  const bool is_raw = evidence.is_asked_for(ultraface_raw);
+  if ((is_raw || evidence.is_asked_for(ultraface)) && table->columns == 4) {
+    return ultraface_boxes(evidence, *table, is_raw);
+  }
   return std::nullopt;
 }
 

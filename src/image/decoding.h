@@ -8,6 +8,7 @@ namespace lamina {
 struct Evidence {
   Tensor output;  // as float32
   bool was_integer;
+  const NamedTensors& outputs;  // all of the run
   const Preprocessor& preprocessor;
   Extent picture;
   Framing framing;

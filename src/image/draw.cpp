@@ -1,3 +1,6 @@
+#include <fmt/format.h>
+#include <stb_easy_font.h>
+
 #include <cmath>
 #include <numbers>
 
@@ -46,6 +49,44 @@ void outline(Picture& picture, const Edges& edges, int64_t thickness, Pixel colo
   }
 }
 
+// The font has only ASCII, so a class with any other name goes by its number.
+std::string caption_of(const RankedClass& what) {
+  constexpr size_t kMaxLetters = 32;
+  const std::string name = what.label.substr(0, std::min(what.label.find(','), kMaxLetters));
+  const auto is_in_font = [](char letter) { return letter >= ' ' && letter <= '~'; };
+  const bool is_named = !name.empty() && std::all_of(name.begin(), name.end(), is_in_font);
+  return fmt::format("{} {:.2f}", is_named ? name : std::to_string(what.index), what.score);
+}
+
+// On a strip above the box, or inside it where there is no room. `dot` is the font's pixel.
+void write_caption(Picture& picture, const Edges& box, std::string text, int64_t dot,
+                   Pixel colour) {
+  struct Vertex {
+    float x, y, z;
+    Pixel colour;
+  };
+  constexpr int kHeight = 12;
+  constexpr size_t kMaxStrokesInLetter = 16;
+  const int width = stb_easy_font_width(text.data()) + 3;
+  const int64_t left =
+      std::max<int64_t>(std::min(box.left, picture.extent().width - width * dot), 0);
+  const int64_t top = box.top >= kHeight * dot ? box.top - kHeight * dot : box.top;
+  const auto fill = [&](const Vertex& from, const Vertex& to, Pixel with) {
+    const auto place = [&](int64_t origin, double dots) {
+      return static_cast<double>(origin) + dots * static_cast<double>(dot);
+    };
+    const Rectangle where{place(left, from.x), place(top, from.y), place(left, to.x),
+                          place(top, to.y)};
+    outline(picture, edges_of(where, picture.extent()), kHeight * dot, with);
+  };
+  fill({}, {static_cast<float>(width), kHeight}, colour);
+  const uint8_t ink = colour.red + 2 * colour.green > 300 ? 0 : 255;
+  std::vector<std::array<Vertex, 4>> strokes(text.size() * kMaxStrokesInLetter);
+  strokes.resize(stb_easy_font_print(2, 2, text.data(), nullptr, strokes.data(),
+                                     static_cast<int>(std::span(strokes).size_bytes())));
+  for (const auto& corners : strokes) fill(corners[0], corners[2], {ink, ink, ink, 0});
+}
+
 // Which of `count` cells between `low` and `high` holds the centre of a pixel.
 int64_t cell_at(int64_t pixel, double low, double high, int64_t count) {
   const double share = (static_cast<double>(pixel) + 0.5 - low) / (high - low);
@@ -60,8 +101,11 @@ Picture draw(const Picture& picture, const Boxes& boxes) {
   const Extent extent = picture.extent();
   const int64_t thickness = std::max<int64_t>((extent.height + extent.width) / 500, 2);
   for (size_t rank = boxes.size(); rank-- > 0;) {  // the best lies on top
-    outline(drawn, edges_of(boxes[rank].where, extent), thickness,
-            colour_of(boxes[rank].what.index));
+    const auto& [what, where] = boxes[rank];
+    const Edges edges = edges_of(where, extent);
+    if (edges.left >= edges.right || edges.top >= edges.bottom) continue;
+    outline(drawn, edges, thickness, colour_of(what.index));
+    write_caption(drawn, edges, caption_of(what), thickness / 2, colour_of(what.index));
   }
   return drawn;
 }

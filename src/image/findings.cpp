@@ -22,6 +22,8 @@ constexpr std::array<const char*, kDecodingNames.size()> kLayouts{
     "1xBOXESx6",
     "1xBOXESx(5 + classes)",
     "1x(4 + classes)xBOXES",
+    "1xBOXESx4, and one of 1xBOXESx2",
+    "1xPRIORSx4, and one of 1xPRIORSx2",
     "1xCLASSESxHxW, or 1xHxW of integers",
     "1xCxHxW with the input's channels"};
 
@@ -67,6 +69,7 @@ std::vector<Finding> decode(const NamedTensors& outputs, const Preprocessor& pre
     const Evidence evidence{
         tensor.dtype() == DType::f32 ? tensor : reference::evaluate(Cast{DType::f32}, {tensor})[0],
         !is_floating(tensor.dtype()),
+        outputs,
         preprocessor,
         picture,
         preprocessor.framing(picture),

@@ -40,10 +40,22 @@ struct Mask {
 using Finding = std::variant<std::monostate, Boxes, Mask, Picture>;
 
 // `automatic` takes only the layouts that cannot be mistaken for one another.
-enum class Decoding : uint8_t { automatic, none, ssd, corners, yolov5, yolov8, mask, picture };
+enum class Decoding : uint8_t {
+  automatic,
+  none,
+  ssd,
+  corners,
+  yolov5,
+  yolov8,
+  ultraface,
+  ultraface_raw,
+  mask,
+  picture
+};
 
-inline constexpr std::array kDecodingNames{"auto",   "none",   "ssd",  "corners",
-                                           "yolov5", "yolov8", "mask", "picture"};
+inline constexpr std::array kDecodingNames{"auto",   "none",   "ssd",       "corners",
+                                           "yolov5", "yolov8", "ultraface", "ultraface-raw",
+                                           "mask",   "picture"};
 
 struct DecodeOptions {
   Decoding decoding = Decoding::automatic;
@@ -57,7 +69,8 @@ struct DecodeOptions {
 std::vector<Finding> decode(const NamedTensors& outputs, const Preprocessor& preprocessor,
                             Extent picture, const DecodeOptions& options);
 
-// A copy of the picture, with a colour for each class. Class 0 of a mask stays clear.
+// A copy of the picture, with a colour for each class, and captions on boxes. Class 0 of a mask
+// stays clear.
 Picture draw(const Picture& picture, const Boxes& boxes);
 Picture draw(const Picture& picture, const Mask& mask);
 

@@ -67,10 +67,62 @@ def test_boxes_are_printed_and_drawn(cli, giving, picture, tmp_path):
     expected = np.zeros((40, 80), bool)
     expected[10:30, 40:] = expected[:20, :20] = True
     expected[12:28, 42:78] = expected[2:18, 2:18] = False
-    assert np.array_equal(marked, expected)
+    assert np.array_equal(marked[22:], expected[22:])  # below the captions
+    assert np.array_equal(marked[12:, :30], expected[12:, :30])
+    assert marked[expected].all()
 
     labels.write_text("cat\ndog\n")
     assert "class 2 was found" in cli("run", giving(SSD), picture, *options, status=2).stderr
+
+
+def test_captions_show_the_label_or_else_the_number(run, giving, tmp_path):
+    def drawn(*names):
+        (tmp_path / "labels.txt").write_text("\n".join(names), encoding="utf-8")
+        options = ["--labels", tmp_path / "labels.txt"] if names else []
+        model = giving([[[[0, 0, 0.75, 0, 0.5, 1, 1]]]])
+        return np.asarray(Image.open(run(model, "--save", tmp_path, *options)["picture_file"]))
+
+    assert len(np.unique(drawn()[8:20, :20].reshape(-1, 3), axis=0)) == 2  # strip and ink
+    assert (drawn()[:8] == GREY).all()
+    assert not np.array_equal(drawn("cat"), drawn("dog"))
+    assert np.array_equal(drawn("猫"), drawn())
+    assert (drawn("#" * 1000)[8:20] != GREY).any(axis=2).all()
+
+
+def test_ultraface_boxes(cli, picture, tmp_path):
+    def boxes(kind, row, values, count=47):
+        places, scores = np.zeros((1, count, 4), np.float32), np.zeros((1, count, 2), np.float32)
+        places[0, row], scores[0, row, 1] = values, 0.75
+        nodes = [
+            node("Constant", [], [name], value=onnx.numpy_helper.from_array(array))
+            for name, array in (("y", places), ("z", scores))
+        ]
+        model = small_models.save_onnx(
+            tmp_path / "m.onnx", nodes, {"x": [1, 3, 20, 20]}, ["y", "z"]
+        )
+        options = ["--preprocess", "unit", "--json", "--decode", kind]
+        done = cli("run", model, picture, *options, status=0 if count == 40 else 2)
+        return (
+            done.stderr
+            if count != 40
+            else rows(json.loads(done.stdout)["results"][0]["outputs"][0])
+        )
+
+    assert boxes("ultraface", 3, [0.25, 0.5, 0.5, 1], 40) == [[1, 0.75, 20, 20, 40, 40]]
+    # Row 12 is the prior of 10 pixels in the central one of 3x3 cells.
+    assert boxes("ultraface-raw", 12, [1, 0, 0, 5 * np.log(2)], 40) == [[1, 0.75, 24, 0, 64, 40]]
+    assert "UltraFace has 40 for an input of 20x20" in boxes("ultraface-raw", 0, 0)
+
+
+def test_ultraface_finds_a_face(cli, shared_data):
+    model = shared_data / "caffe/trained/ultraface/slim-320.prototxt"
+    options = ["--preprocess", "raw", "--mean", 127, "--std", 128, "--decode", "ultraface-raw"]
+    done = cli("run", model, shared_data / "images/grace_hopper.jpg", *options, "--json")
+    outputs = {
+        output["name"]: output for output in json.loads(done.stdout)["results"][0]["outputs"]
+    }
+    [face] = rows(outputs["boxes"])
+    np.testing.assert_allclose(face[2:], [170, 110, 355, 335], atol=25)
 
 
 def test_wild_boxes_are_drawn_safely(run, giving, tmp_path):
