@@ -75,6 +75,7 @@ std::unique_ptr<Network> open_built_in(const std::string& name, const OpenOption
   if (options.weights) {
     fail("the weights of zoo:{} come in a frozen graph: give that .pb file as the model", name);
   }
+  origin.format = "tensorflow";  // for its layout, and for where its weights come from
   return tensorflow::open(std::get<tensorflow::Definition>(std::move(definition)),
                           std::move(origin), options);
 }

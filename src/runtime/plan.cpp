@@ -1,5 +1,7 @@
 #include "runtime/plan.h"
 
+#include <unistd.h>
+
 #include <atomic>
 #include <exception>
 
@@ -108,6 +110,19 @@ void assign_locations(const Program& program, int overlap, Schedule& schedule) {
     step.scratch_offset = memory.offsets[scratch[index]];
     step.scratch_bytes = lifetimes[scratch[index]].bytes;
   }
+}
+
+// Weights are read late, so a few bytes of a definition can declare more than the machine holds.
+std::unique_ptr<Kernel> prepare(Backend& backend, const Task& task) {
+  static const size_t memory = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+  for (const std::optional<Operand>& input : task.inputs) {
+    if (!input || !input->constant || input->constant->byte_size() <= memory) continue;
+    fail("weights of {} need {:.1f} GB, and the machine has {:.1f} GB",
+         to_string(input->constant->shape()),
+         static_cast<double>(input->constant->byte_size()) / 1e9,
+         static_cast<double>(memory) / 1e9);
+  }
+  return backend.prepare(task);
 }
 
 void add_ports(const Graph& graph, const std::vector<Port>& ports, std::vector<TensorInfo>& infos,
@@ -229,7 +244,7 @@ Plan::Plan(Graph graph, std::shared_ptr<Backend> backend, const PlanOptions& opt
   for (const ProgramStep& step : program.steps) {
     StepInfo& info = state.steps.emplace_back(describe(step, state.layers));
     auto kernel = with_context(fmt::format("layer '{}' ({})", info.name, info.type),
-                               [&] { return state.backend->prepare(step.task); });
+                               [&] { return prepare(*state.backend, step.task); });
     info.kernel = kernel->info();
     state.schedule.steps.push_back({info.name, std::move(kernel)});
   }

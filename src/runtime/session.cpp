@@ -36,12 +36,17 @@ size_t resident_bytes(const Plan& plan) {
   return bytes;
 }
 
+std::string way_to_weights(const NetworkInfo& info) {
+  if (info.format == "tensorflow") return "give the frozen graph's .pb file as the model";
+  if (info.absent_data.empty())
+    return "pass them with --weights FILE (the `weights` option in code)";
+  return fmt::format("put its data file '{}' beside it", info.absent_data);
+}
+
 [[noreturn]] void refuse_seeded(const NetworkInfo& info, const std::vector<std::string>& layers) {
-  const std::string remedy =
-      info.absent_data.empty() ? "pass them with --weights FILE (the `weights` option in code)"
-                               : fmt::format("put its data file '{}' beside it", info.absent_data);
   fail("{} has no trained weights for {}, so it can be profiled but not run; {}",
-       info.path.empty() ? info.name : info.path.string(), name_layers(layers), remedy);
+       info.path.empty() ? info.name : info.path.string(), name_layers(layers),
+       way_to_weights(info));
 }
 
 const Tensor& find_input(const TensorMap& tensors, const TensorInfo& input) {

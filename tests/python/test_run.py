@@ -213,3 +213,20 @@ def test_absent_external_data_is_profiled_but_not_run(cli, tmp_path):
     assert "'net.data'" in refusal
     assert "no trained weights" in cli(*run, "--outputs", "positive,w", status=2).stderr
     assert results(cli(*run, "--outputs", "positive"))[0]["outputs"][0]["values"] == [1] * 4
+
+
+def test_a_built_in_tensorflow_graph_asks_for_the_real_one(cli, tmp_path):
+    np.save(tmp_path / "x.npy", np.zeros((1, 224, 224, 3), np.float32))
+    message = cli("run", "zoo:inception5h", tmp_path / "x.npy", status=2).stderr
+    assert ".pb file" in message
+    assert "--weights" not in message
+
+
+def test_weights_too_large_for_memory_are_named(cli, tmp_path):
+    (tmp_path / "huge.prototxt").write_text(
+        'input: "data" input_shape { dim: [1, 60, 3, 3] }'
+        'layer { name: "huge" type: "Convolution" bottom: "data" top: "y"'
+        "  convolution_param { num_output: 2000000000 kernel_size: 3 } }"
+    )
+    message = cli("profile", tmp_path / "huge.prototxt", status=2).stderr
+    assert "layer 'huge' (Convolution): weights of 2000000000x60x3x3" in message
