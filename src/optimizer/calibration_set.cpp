@@ -49,6 +49,12 @@ bool CalibrationSet::has_pictures() const {
   return std::any_of(files_.begin(), files_.end(), is_picture);
 }
 
+std::optional<Shape> CalibrationSet::tensor_shape() const {
+  const auto file = std::find_if_not(files_.begin(), files_.end(), is_picture);
+  if (file == files_.end()) return std::nullopt;
+  return read_npy(*file).shape();
+}
+
 void CalibrationSet::fit(const NetworkInfo& network, const Graph& graph,
                          const PreprocessOptions& options) {
   if (graph.inputs.size() != 1)

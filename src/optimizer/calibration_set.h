@@ -13,6 +13,8 @@ class CalibrationSet {
 
   size_t size() const { return files_.size(); }
   bool has_pictures() const;
+  // That of the first .npy file, if there is one.
+  std::optional<Shape> tensor_shape() const;
 
   // Settles the shape of the batches, and how pictures are brought to it.
   void fit(const NetworkInfo& network, const Graph& graph, const PreprocessOptions& options);

@@ -81,6 +81,7 @@ class Job {
   Result run() && {
     check_destination();
     describe_pictures();
+    take_size_from_calibration();
     std::string bytes = write_floats();
     if (options_.mode) bytes = write_quantized(*options_.mode);
     replace_file(options_.output, bytes);
@@ -121,11 +122,24 @@ class Job {
     file_ = {.name = info.name, .metadata = companion_metadata(recipe, labels)};
   }
 
+  // Tensors are not resized, so a free height and width are calibrated at theirs.
+  void take_size_from_calibration() {
+    const auto item = calibration_ ? calibration_->tensor_shape() : std::nullopt;
+    if (!item || given_.size() != 1) return;
+    const Shape input = wanted_inputs()[0].shape;
+    if (item->size() + 1 < input.size()) return;
+    std::vector<int64_t> sizes;
+    for (size_t axis = 1; axis < input.size(); ++axis) {  // the file may lack the batch axis
+      if (input[axis] == kFreeDim) sizes.push_back((*item)[item->size() + axis - input.size()]);
+    }
+    if (!sizes.empty()) size_ = {sizes.front(), sizes.back()};
+  }
+
   // The inputs as the file is to declare them. Caffe's batch is only a default.
   std::vector<TensorInfo> wanted_inputs() {
     const NetworkInfo& info = network_->info();
     const bool has_default_batch =
-        (info.format == "caffe" || info.format == "zoo") && !load_.batch && load_.shapes.empty();
+        (info.format == "caffe" || info.path.empty()) && !load_.batch && load_.shapes.empty();
     std::vector<TensorInfo> inputs = with_channels(*network_, given_);
     for (TensorInfo& input : inputs) {
       Shape& shape = input.shape;

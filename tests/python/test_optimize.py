@@ -310,3 +310,20 @@ def test_edited_boxes_are_not_taken_for_the_original(cli, tmp_path):
     overlap.CopyFrom(helper.make_tensor(overlap.name, overlap.data_type, [1], [0.9]))
     onnx.save(model, out)
     cli("inspect", out, status=2)
+
+
+@pytest.mark.parametrize("item", [(3, 10, 14), (1, 3, 10, 14)])
+def test_a_free_size_is_calibrated_at_that_of_the_tensors(cli, tmp_path, item):
+    net = Net(("n", 3, "h", "w"))
+    source = net.save(tmp_path / "a.onnx", net.conv(net.conv("x", 3, 8, 3), 8, 8, 3))
+    np.save(tmp_path / "item.npy", seeded(*item))
+    out = tmp_path / "b.onnx"
+    export(cli, source, out, "--quantize", "int8", "--calibrate", tmp_path)
+    x = {"x": seeded(2, 3, 9, 7)}
+    assert relative_error(run_runtime(out, x)[0], run_runtime(source, x)[0]) < 0.1
+
+
+def test_a_built_in_tensorflow_graph_frees_its_height_and_width(cli, tmp_path):
+    out = tmp_path / "b.onnx"
+    export(cli, "zoo:inception5h", out, "--outputs", "conv2d0", "--free", "size")
+    assert run_runtime(out, {"input": seeded(2, 20, 30, 3)})[0].shape == (2, 10, 15, 64)

@@ -56,6 +56,8 @@ def test_trained_tensorflow_models(cli, tmp_path, shared_data, model, name, shap
     source, out = shared_data / "tf" / model, tmp_path / "b.onnx"
     export(cli, source, out, "--inputs", name, *options)
     assert_same(cli, source, out, pixels(shape), "--inputs", name)
+    # Noise drives ESPCN's sums into the hundreds, where Winograd's rounding would pass 1e-4.
+    assert_same(cli, source, out, seeded(*shape), "--inputs", name, "--algorithms", "direct")
 
 
 def layer_cases(folder):
