@@ -160,6 +160,7 @@ StepInfo overhead(std::string name, std::string type, std::span<const TensorType
 // Pairs of a step and an output that it is the last to touch, in the order of the steps.
 std::vector<std::pair<size_t, size_t>> last_touches(const Schedule& schedule) {
   std::vector<std::pair<size_t, size_t>> touches;
+  touches.reserve(schedule.outputs.size());
   for (size_t port = 0; port < schedule.outputs.size(); ++port) touches.emplace_back(0, port);
   for (size_t index = 0; index < schedule.steps.size(); ++index) {
     for (const auto* locations : {&schedule.steps[index].inputs, &schedule.steps[index].outputs}) {
