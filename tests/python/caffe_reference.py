@@ -4,9 +4,10 @@ usage: caffe_reference.py PROTOTXT FOLDER SHAPE [CAFFEMODEL]
 
 FOLDER receives inputs.npz, outputs.npz and, if no weights were given, random.caffemodel. If the
 definition has force_backward, it also receives the logits' gradients in output_gradients.npz, and
-those of the input and the blobs in gradients.npz.
+those of the input and the blobs in gradients.npz. The random weights are then clear of ties.
 """
 
+import itertools
 import sys
 from pathlib import Path
 
@@ -16,6 +17,8 @@ from caffe.proto import caffe_pb2
 from google.protobuf import text_format
 
 random = np.random.RandomState(1)
+
+MARGIN = 1e-4  # of activations with a deviation near 1, and far above their rounding errors
 
 
 def without_databases(prototxt, shape, path):
@@ -28,6 +31,7 @@ def without_databases(prototxt, shape, path):
             layer.input_param.shape.add().dim.extend([batch, *shape[1:]])
             layer.input_param.shape.add().dim.append(batch)
     Path(path).write_text(str(definition))
+    return definition
 
 
 def fill(blob, low, high):
@@ -54,6 +58,43 @@ def randomise(net):
                 blob.data[...] /= deviation
 
 
+def near_maxima(data, maxima, pooling):
+    """The channels where a maximum barely wins. Equal values are zeros, or copies of one value."""
+    size, stride, pad = pooling.kernel_size, pooling.stride, pooling.pad
+    padded = np.pad(data, [(0, 0), (0, 0), (pad, size), (pad, size)], "constant")
+    height, width = maxima.shape[2:]
+    near = np.zeros(maxima.shape, bool)
+    for top, left in itertools.product(range(size), repeat=2):
+        gaps = maxima - padded[..., top::stride, left::stride][..., :height, :width]
+        near |= (gaps > 0) & (gaps < MARGIN)
+    return near.any((0, 2, 3))
+
+
+def clear_ties(net, definition):
+    """Shuffles filters until no ReLU or maximum is so near a tie that rounding could decide it."""
+    poolings = {layer.name: layer.pooling_param for layer in definition.layer}
+    filters = {}  # for each channel of a blob, the layer and filter that it comes from
+    index = 0
+    while index < len(net.layers):
+        name, kind = net._layer_names[index], net.layers[index].type
+        bottoms, tops = net.bottom_names[name], net.top_names[name]
+        near = []
+        if kind == "ReLU":
+            near = (abs(net.blobs[bottoms[0]].data) < MARGIN).any((0, 2, 3))
+        net._forward(index, index)
+        if kind == "Pooling" and poolings[name].pool == caffe_pb2.PoolingParameter.MAX:
+            near = near_maxima(net.blobs[bottoms[0]].data, net.blobs[tops[0]].data, poolings[name])
+        if kind == "Convolution":
+            sources = [(index, channel) for channel in range(net.blobs[tops[0]].channels)]
+        else:
+            sources = [source for bottom in bottoms for source in filters[bottom]]
+        filters.update(dict.fromkeys(tops, sources))
+        index += 1
+        for layer, channel in itertools.compress(sources, near):
+            random.shuffle(net.layers[layer].blobs[0].data[channel].reshape(-1))
+            index = min(index, layer)
+
+
 def save_gradients(net, logits, folder):
     given = random.standard_normal(net.blobs[logits].data.shape).astype(np.float32)
     net.blobs[logits].diff[...] = given
@@ -67,7 +108,7 @@ def save_gradients(net, logits, folder):
 
 def main(prototxt, folder, shape, weights=None):
     shape = [int(size) for size in shape.split("x")]
-    without_databases(prototxt, shape, f"{folder}/net.prototxt")
+    definition = without_databases(prototxt, shape, f"{folder}/net.prototxt")
     net = caffe.Net(f"{folder}/net.prototxt", caffe.TEST)
     inputs = {net.inputs[0]: random.standard_normal(shape).astype(np.float32)}
     if "label" in net.inputs:
@@ -80,6 +121,8 @@ def main(prototxt, folder, shape, weights=None):
         net.copy_from(weights)
     else:
         randomise(net)
+        if definition.force_backward:
+            clear_ties(net, definition)
         net.save(f"{folder}/random.caffemodel")
 
     logits = [
@@ -104,7 +147,7 @@ def main(prototxt, folder, shape, weights=None):
     names = {sources.get(name, name) for name in logits} | set(net.outputs) - {"label"}
     np.savez(f"{folder}/inputs.npz", **inputs)
     np.savez(f"{folder}/outputs.npz", **{name: net.blobs[name].data for name in names})
-    if "force_backward: true" in Path(prototxt).read_text():
+    if definition.force_backward:
         save_gradients(net, logits[-1], folder)
 
 

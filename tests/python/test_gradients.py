@@ -86,12 +86,9 @@ def test_networks_match_pytorch(name, tmp_path):
 
 
 @pytest.mark.skipif(not CAFFE, reason="LAMINA_CAFFE does not name a Caffe prefix")
-@pytest.mark.parametrize(("smooth", "tolerance"), [(True, 1e-4), (False, 3e-2)])
-def test_googlenet_matches_caffe(shared_data, tmp_path, smooth, tolerance):
-    """As published, rounding flips a few of its ReLUs and maxima, which changes whole terms."""
+def test_googlenet_matches_caffe(shared_data, tmp_path):
+    """The weights leave rounding no branch to decide, so both engines add up the same terms."""
     definition = (shared_data / "caffe/nets/googlenet/deploy.prototxt").read_text()
-    if smooth:
-        definition = definition.replace('"ReLU"', '"ELU"').replace("pool: MAX", "pool: AVE")
     path = tmp_path / "googlenet.prototxt"
     path.write_text("force_backward: true\n" + definition)
     script = Path(__file__).with_name("caffe_reference.py")
@@ -103,7 +100,7 @@ def test_googlenet_matches_caffe(shared_data, tmp_path, smooth, tolerance):
         for name in ("inputs", "output_gradients", "gradients")
     )
     model = lamina.load(path, tmp_path / "random.caffemodel", outputs=list(given), threads=1)
-    assert_close(model.gradients(inputs, given), expected, tolerance)
+    assert_close(model.gradients(inputs, given), expected, 1e-4)
 
 
 @pytest.fixture
