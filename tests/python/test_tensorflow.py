@@ -6,6 +6,7 @@ import pytest
 import tensorflow_reference as reference
 from PIL import Image
 from tensorflow_reference import SHAPE, assert_close, conv, noise, statistics, tf, weights
+from training_sets import write_pictures
 
 import lamina
 
@@ -127,6 +128,29 @@ def test_gradients_reach_the_constants_in_their_own_layout(tmp_path):
     actual = model.gradients(feed, {"y": dy})
     for name, gradient in expected.items():
         assert_close(actual[name[1:]], gradient)
+
+
+def test_a_spelt_out_batch_norm_keeps_its_statistics(cli, tmp_path):
+    """Trained like a weight, the small variance would fall below 0 within a few steps."""
+    values = {
+        "mean": noise(4),
+        "variance": [1e-4, 1e-4, 90, 90],
+        "shift": noise(4),
+        "scale": [1] * 4,
+    }
+
+    def network(x):
+        norm = [tf.constant(value, tf.float32, name=name) for name, value in values.items()]
+        y = tf.nn.batch_normalization(reference.conv(x), *norm, 1e-3)
+        return tf.reduce_mean(tf.tanh(y), (1, 2)) @ reference.weights(4, 5)
+
+    path = reference.save(reference.trace(network, (1, 10, 10, 3)), tmp_path / "net.pb")
+    gradients = lamina.load(path).gradients({"x": noise(1, 10, 10, 3)}, {"y": noise(1, 5)})
+    assert values.keys() & gradients.keys() == {"shift", "scale"}
+    write_pictures(tmp_path / "pictures")
+    cli("train", path, "--data", tmp_path / "pictures", "-o", tmp_path, "--threads", 1)
+    report = cli("run", tmp_path / "model_iter_100.onnx", tmp_path / "pictures/blue/0.png")
+    assert "blue" in report.stdout.splitlines()[-3]
 
 
 def test_a_graph_that_decodes_pictures_takes_them_as_they_are(cli, tmp_path):

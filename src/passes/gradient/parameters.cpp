@@ -22,6 +22,40 @@ std::vector<size_t> first_readers(const Graph& graph) {
   return readers;
 }
 
+bool is_binary(const Node* node, Binary::Kind kind) {
+  return is_op<Binary>(node) && op_of<Binary>(node)->kind == kind;
+}
+
+// Keras spells a batch norm out: gain = rsqrt(variance + epsilon) scale, and shift - mean gain.
+// Marks the values that stand for such a variance or mean.
+std::vector<bool> spelt_out_statistics(const Graph& graph) {
+  std::vector<bool> statistics(graph.values.size());
+  std::vector<const Node*> writers(graph.values.size());
+  const auto unmoved = [&](ValueId id) {
+    while (is_op<Reshape, Transpose, Cast, Copy>(writers[id])) id = writers[id]->inputs[0];
+    return id;
+  };
+  std::vector<bool> gains(graph.values.size());
+  for (const std::vector<Node>* nodes : {&graph.derivations, &graph.nodes}) {
+    for (const Node& node : *nodes) {
+      writers[node.output()] = &node;
+      if (!is_op<Unary, Binary>(&node)) continue;
+      ValueId first = unmoved(node.inputs[0]);
+      gains[node.output()] = gains[first];
+      if (is_op<Unary>(&node) && op_of<Unary>(&node)->function.kind == Activation::Kind::sqrt) {
+        if (is_binary(writers[first], Binary::Kind::add)) first = unmoved(writers[first]->input(0));
+        statistics[first] = gains[node.output()] = true;
+      } else if (is_binary(&node, Binary::Kind::subtract)) {
+        const Node* product = writers[unmoved(node.inputs[1])];
+        if (is_binary(product, Binary::Kind::multiply) && gains[unmoved(product->inputs[1])]) {
+          statistics[unmoved(product->inputs[0])] = true;
+        }
+      }
+    }
+  }
+  return statistics;
+}
+
 }  // namespace
 
 std::vector<ParameterId> trainable_parameters(const Graph& graph) {
@@ -38,9 +72,11 @@ std::vector<ParameterId> trainable_parameters(const Graph& graph) {
       }
     }
   }
+  const std::vector<bool> statistics = spelt_out_statistics(graph);
   std::vector<ParameterId> ids;
   for (ParameterId id = 0; id < graph.parameters.size(); ++id) {
-    if (moves_outputs[graph.parameters[id].value]) ids.push_back(id);
+    const ValueId value = graph.parameters[id].value;
+    if (moves_outputs[value] && !statistics[value]) ids.push_back(id);
   }
   return ids;
 }
