@@ -34,7 +34,7 @@ def measure(case: str, arguments: argparse.Namespace) -> dict[str, tuple[float, 
     with ExitStack() as stack:
         workers, peaks = {}, {}
         for engine in engines:
-            worker = Worker(engine, folder, Path(name), arguments.threads, script)
+            worker = Worker(engine, folder, Path(name), arguments.threads, script=script)
             workers[engine] = stack.enter_context(closing(worker))
             peaks[engine] = worker.answer()
         times: dict[str, list[float]] = {engine: [] for engine in engines}

@@ -51,14 +51,17 @@ class Case:
         """The folder with model.onnx, input.npy and expected.npy."""
         return cached(self.folder / "onnx", self._write_source)
 
-    def files(self, file_format: str) -> Path:
+    def files(self, file_format: str, precision: str) -> Path:
         """The folder with the model in an engine's format."""
         if file_format == "ncnn":  # it takes a batch one picture at a time
             single = replace(self, batch=1)
             return cached(single.folder / "ncnn", lambda out: to_ncnn(single.source(), out))
+        source = self.source()
+        if precision == "int8":
+            source = cached(self.folder / "int8", lambda out: to_int8(self.source(), out))
         if file_format == "mnn":
-            return cached(self.folder / "mnn", lambda out: to_mnn(self.source(), out))
-        return self.source()
+            return cached(self.folder / f"mnn-{source.name}", lambda out: to_mnn(source, out))
+        return source
 
     def _write_source(self, out: Path) -> None:
         path = out / "model.onnx"
@@ -122,6 +125,22 @@ def convert(code: str, arguments: list[str], result: Path) -> None:
     if done.returncode != 0 or not result.exists():
         lines = (done.stdout + done.stderr).strip().splitlines() or [f"status {done.returncode}"]
         raise UnavailableError(f"cannot convert: {lines[-1]}")
+
+
+def to_int8(source: Path, out: Path) -> None:
+    """Calibrates on noise that the options turn into the standard normal values of input.npy."""
+    random = np.random.default_rng(1)
+    size = np.load(source / "input.npy").shape[2:]
+    with tempfile.TemporaryDirectory() as pictures:
+        for index in range(4):
+            noise = random.normal(128, 32, (*size, 3)).clip(0, 255).astype(np.uint8)
+            load_module("PIL.Image").fromarray(noise).save(Path(pictures) / f"{index}.png")
+        arguments = ["lamina", "optimize", str(source / "model.onnx"), "-o", "model.onnx"]
+        arguments += ["--quantize", "int8", "--calibrate", pictures]
+        arguments += ["--preprocess", "raw", "--mean", "128", "--std", "32"]
+        convert(
+            "import os, sys; os.execvp(sys.argv[1], sys.argv[1:])", arguments, out / "model.onnx"
+        )
 
 
 def to_ncnn(source: Path, out: Path) -> None:

@@ -1,4 +1,4 @@
-"""Times Lamina beside OpenVINO, ONNX Runtime, ncnn and MNN in float32."""
+"""Times Lamina beside OpenVINO, ONNX Runtime, ncnn and MNN, at equal precision."""
 
 import argparse
 import json
@@ -15,7 +15,9 @@ from report import Result, Row, machine, markdown
 from worker import Worker
 
 MODELS = ["googlenet", "inception_v3", "resnet50", "resnet152"]
-TOLERANCE = 1e-3  # relative L2; float32 Winograd is well inside it, and bfloat16 outside
+# Relative L2. Float32 Winograd is well inside the first, and bfloat16 outside. The others only
+# catch a result that is plainly wrong, since seeded networks magnify rounding.
+TOLERANCES = {"f32": 1e-3, "bf16": 0.2, "int8": 0.6}
 
 
 @contextmanager
@@ -26,13 +28,17 @@ def noting_problem(result: Result) -> Iterator[None]:
         result.problem = str(problem)
 
 
-def start(engine: str, case: Case, threads: int, result: Result, stack: ExitStack) -> Worker:
+def start(engine: str, case: Case, row: Row, stack: ExitStack) -> Worker:
     """Takes an engine to its first result in a new process, and checks that result."""
-    files = case.files(ENGINES[engine].file_format)
-    worker = stack.enter_context(closing(Worker(engine, files, case.source(), threads)))
+    if row.precision not in ENGINES[engine].precisions:
+        raise UnavailableError(f"is not run at {row.precision}")
+    result = row.results[engine]
+    files = case.files(ENGINES[engine].file_format, row.precision)
+    worker = Worker(engine, files, case.source(), row.threads, row.precision)
+    stack.enter_context(closing(worker))
     first = worker.answer()
     error = first.pop("error")
-    if not error <= TOLERANCE:
+    if not error <= TOLERANCES[row.precision]:
         raise UnavailableError(f"disagrees, with a relative error of {error:.1e}")
     result.error = error
     for measure, value in first.items():
@@ -55,7 +61,7 @@ def measure_runs(case: Case, row: Row, rounds: int, seconds: float) -> None:
         workers = {}
         for name, result in row.results.items():
             with noting_problem(result):
-                workers[name] = start(name, case, row.threads, result, stack)
+                workers[name] = start(name, case, row, stack)
         for name, result in turns(row.results, rounds):
             with noting_problem(result):
                 result.samples.setdefault("run_ms", []).extend(workers[name].time_runs(seconds))
@@ -64,7 +70,7 @@ def measure_runs(case: Case, row: Row, rounds: int, seconds: float) -> None:
 def measure_startup(case: Case, row: Row, rounds: int) -> None:
     for name, result in turns(row.results, rounds):
         with noting_problem(result), ExitStack() as stack:
-            start(name, case, row.threads, result, stack)
+            start(name, case, row, stack)
 
 
 def counts(text: str) -> list[int]:
@@ -83,6 +89,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--batch", type=counts, default=[1], metavar="N,...", help="default: 1")
     cpus = len(os.sched_getaffinity(0))
     add("--threads", type=counts, default=[cpus], metavar="N,...", help=f"default: {cpus}")
+    add("--precision", choices=list(TOLERANCES), default="f32", help="default: f32")
     add("--engines", type=lambda text: text.split(","), default=list(ENGINES), metavar="NAME,...")
     add("--rounds", type=int, default=5, help="turns for each engine (default: 5)")
     add("--seconds", type=float, default=1, help="length of a turn (default: 1)")
@@ -119,9 +126,8 @@ def main() -> int:
     for case in prepare_cases(arguments):
         for threads in arguments.threads:
             print(f"measuring {case.label}, batch {case.batch}, threads {threads}", file=sys.stderr)
-            row = Row(
-                case.label, case.batch, threads, {name: Result() for name in arguments.engines}
-            )
+            results = {name: Result() for name in arguments.engines}
+            row = Row(case.label, case.batch, threads, results, arguments.precision)
             if arguments.startup:
                 measure_startup(case, row, arguments.rounds)
             else:

@@ -1,4 +1,4 @@
-"""Each engine at true float32, and otherwise with its best settings for latency."""
+"""Each engine at the precision asked for, and otherwise with its best settings for latency."""
 
 import importlib
 import json
@@ -23,17 +23,20 @@ def load_module(name: str) -> Any:
     return importlib.import_module(name)
 
 
-def open_lamina(lamina: Any, folder: Path, threads: int) -> Run:
+def open_lamina(lamina: Any, folder: Path, threads: int, precision: str) -> Run:
     original = folder / "load.json"  # where the peers' file is an export of another format
     files = json.loads(original.read_text()) if original.exists() else {}
-    model = lamina.load(**{"path": folder / "model.onnx"} | files, threads=threads)
+    model = lamina.load(
+        **{"path": folder / "model.onnx"} | files, threads=threads, precision=precision
+    )
     source = model.inputs[0].name
     return lambda pictures: next(iter(model.run({source: pictures}).values()))
 
 
-def open_openvino(openvino: Any, folder: Path, threads: int) -> Run:
+def open_openvino(openvino: Any, folder: Path, threads: int, precision: str) -> Run:
     settings = {
-        "INFERENCE_PRECISION_HINT": "f32",  # it would pick bfloat16 where the CPU has it
+        # Unasked, it would pick bfloat16 where the CPU has it. An int8 file needs no hint.
+        "INFERENCE_PRECISION_HINT": "bf16" if precision == "bf16" else "f32",
         "PERFORMANCE_HINT": "LATENCY",
         "NUM_STREAMS": 1,
         "INFERENCE_NUM_THREADS": threads,
@@ -47,7 +50,7 @@ def open_openvino(openvino: Any, folder: Path, threads: int) -> Run:
     return lambda pictures: request.infer([pictures], share_inputs=True, share_outputs=True)[0]
 
 
-def open_onnxruntime(runtime: Any, folder: Path, threads: int) -> Run:
+def open_onnxruntime(runtime: Any, folder: Path, threads: int, precision: str) -> Run:
     options = runtime.SessionOptions()
     options.intra_op_num_threads = threads
     session = runtime.InferenceSession(
@@ -57,13 +60,13 @@ def open_onnxruntime(runtime: Any, folder: Path, threads: int) -> Run:
     return lambda pictures: session.run(None, {source: pictures})[0]
 
 
-def open_ncnn(ncnn: Any, folder: Path, threads: int) -> Run:
+def open_ncnn(ncnn: Any, folder: Path, threads: int, precision: str) -> Run:
     net = ncnn.Net()
     net.opt.num_threads = threads
     net.opt.use_vulkan_compute = False
     for option in dir(net.opt):
         if option.startswith(("use_fp16", "use_bf16")):
-            setattr(net.opt, option, False)
+            setattr(net.opt, option, precision == "bf16" and "bf16" in option)
     stem = folder / "model.ncnn"
     if net.load_param(f"{stem}.param") != 0 or net.load_model(f"{stem}.bin") != 0:
         raise RuntimeError("it cannot load the converted model")
@@ -76,7 +79,7 @@ def open_ncnn(ncnn: Any, folder: Path, threads: int) -> Run:
     return lambda pictures: [run_one(picture) for picture in pictures]
 
 
-def open_mnn(mnn: Any, folder: Path, threads: int) -> Run:
+def open_mnn(mnn: Any, folder: Path, threads: int, precision: str) -> Run:
     interpreter = mnn.Interpreter(str(folder / "model.mnn"))
     session = interpreter.createSession(
         {"backend": "CPU", "numThread": threads, "precision": "high"}
@@ -102,13 +105,14 @@ class Engine:
     title: str
     module: str
     file_format: str
-    open: Callable[[Any, Path, int], Run]
+    open: Callable[[Any, Path, int, str], Run]
+    precisions: tuple[str, ...] = ("f32", "bf16", "int8")
 
 
 ENGINES = {
     "lamina": Engine("Lamina", "lamina", "onnx", open_lamina),
     "openvino": Engine("OpenVINO", "openvino", "onnx", open_openvino),
-    "onnxruntime": Engine("ONNX Runtime", "onnxruntime", "onnx", open_onnxruntime),
-    "ncnn": Engine("ncnn", "ncnn", "ncnn", open_ncnn),
-    "mnn": Engine("MNN", "MNN", "mnn", open_mnn),
+    "onnxruntime": Engine("ONNX Runtime", "onnxruntime", "onnx", open_onnxruntime, ("f32", "int8")),
+    "ncnn": Engine("ncnn", "ncnn", "ncnn", open_ncnn, ("f32", "bf16")),
+    "mnn": Engine("MNN", "MNN", "mnn", open_mnn, ("f32", "int8")),
 }

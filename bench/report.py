@@ -30,6 +30,7 @@ class Row:
     batch: int
     threads: int
     results: dict[str, Result]
+    precision: str = "f32"
 
     def medians(self, measure: str) -> dict[str, float]:
         return {
@@ -64,9 +65,10 @@ def line(cells: list[str]) -> str:
 
 def table(rows: list[Row], measure: str) -> list[str]:
     """For rows of one batch size and thread count."""
-    engines = list(rows[0].results)
+    first = rows[0]
+    engines = list(first.results)
     lines = [
-        f"{TITLES[measure]} (float32, batch {rows[0].batch}, threads {rows[0].threads})",
+        f"{TITLES[measure]} ({first.precision}, batch {first.batch}, threads {first.threads})",
         "",
         line(["Model", *(ENGINES[name].title for name in engines), "Best peer / Lamina"]),
         line(["---"] + ["---:"] * (len(engines) + 1)),

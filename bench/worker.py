@@ -24,11 +24,17 @@ class Worker:
     """Idle thread pools spin, so the process is stopped whenever it is not being asked."""
 
     def __init__(
-        self, engine: str, model: Path, example: Path, threads: int, script: str = __file__
+        self,
+        engine: str,
+        model: Path,
+        example: Path,
+        threads: int,
+        precision: str = "f32",
+        script: str = __file__,
     ) -> None:
         self._log = tempfile.TemporaryFile("w+", errors="replace")  # noqa: SIM115
         self._process = subprocess.Popen(
-            [sys.executable, script, engine, model, example, str(threads)],
+            [sys.executable, script, engine, model, example, str(threads), precision],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
@@ -86,7 +92,7 @@ def worst_error(actual: Any, expected: Array) -> float:
     return float(np.max(np.linalg.norm(difference, axis=1) / np.linalg.norm(rows, axis=1)))
 
 
-def serve(name: str, model: Path, example: Path, threads: int) -> None:
+def serve(name: str, model: Path, example: Path, threads: int, precision: str) -> None:
     os.setpgrp()  # the kernel hangs up on a stopped group whose parent has gone
     answers = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)  # some engines print
@@ -95,7 +101,7 @@ def serve(name: str, model: Path, example: Path, threads: int) -> None:
     pictures = np.load(example / "input.npy")
 
     start = time.perf_counter()
-    run = engine.open(module, model, threads)
+    run = engine.open(module, model, threads, precision)
     result = run(pictures)
     first = {"startup_ms": milliseconds_since(start), "peak_mb": peak_megabytes()}
     first["error"] = worst_error(result, np.load(example / "expected.npy"))
@@ -105,4 +111,4 @@ def serve(name: str, model: Path, example: Path, threads: int) -> None:
 
 
 if __name__ == "__main__":
-    serve(sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3]), int(sys.argv[4]))
+    serve(sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3]), int(sys.argv[4]), sys.argv[5])
