@@ -81,8 +81,9 @@ struct Step {
   std::unique_ptr<Kernel> kernel;
   std::vector<Location> inputs;
   std::vector<Location> outputs;
-  size_t scratch_offset = 0;  // in the arena
-  size_t scratch_bytes = 0;   // at least what the kernel asked for
+  size_t scratch_offset = 0;     // in the arena
+  size_t scratch_bytes = 0;      // at least what the kernel asked for
+  bool beside_previous = false;  // they came from one call of prepare_side_by_side
 };
 
 // Every arena buffer and scratch area starts on a multiple of this.
@@ -164,6 +165,13 @@ class Backend {
 
   // Chooses how to run the task. It reads no large weights, so that `inspect` is quick.
   virtual std::unique_ptr<Kernel> prepare(const Task& task) = 0;
+
+  // Given tasks that need nothing of each other, gives kernels for the first and those others with
+  // which it is done sooner side by side. The rest are null. All are, if it is best alone.
+  virtual std::vector<std::unique_ptr<Kernel>> prepare_side_by_side(
+      std::span<const Task* const> tasks) {
+    return std::vector<std::unique_ptr<Kernel>>(tasks.size());
+  }
 
   // Packs the kernels' weights. Called once, before any executor is made. It may change a
   // kernel's name and gain, but the kernel then needs no more of the arena than it first asked for.

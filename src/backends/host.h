@@ -25,7 +25,18 @@ class HostKernel : public Kernel {
   virtual void run(const Buffers& buffers) const = 0;
 };
 
-// Runs a schedule of HostKernels in order.
-std::unique_ptr<Executor> make_host_executor(const Schedule& schedule);
+// A kernel that can run beside others, on its own team of threads.
+class TeamKernel {
+ public:
+  virtual ~TeamKernel() = default;
+  virtual int team_size() const = 0;
+  virtual void run_member(const Buffers& buffers, int member, int worker) const = 0;
+};
+
+// Calls body(job, worker) for each of the jobs, on several threads.
+using RunJobs = std::function<void(int64_t jobs, const std::function<void(int64_t, int)>& body)>;
+
+// Runs a schedule of HostKernels in order. Steps that are side by side must be TeamKernels.
+std::unique_ptr<Executor> make_host_executor(const Schedule& schedule, RunJobs run_jobs = {});
 
 }  // namespace lamina

@@ -12,6 +12,7 @@
 #include "passes/optimize.h"
 #include "runtime/dataflow.h"
 #include "runtime/memory_plan.h"
+#include "runtime/side_by_side.h"
 
 namespace lamina {
 namespace {
@@ -83,7 +84,12 @@ void assign_locations(const Program& program, int overlap, Schedule& schedule) {
   std::vector<Lifetime> lifetimes;  // of the buffers, then of the scratch areas
   for (const Buffer& buffer : program.buffers) {
     const bool in_arena = buffer.space == Location::Space::arena && buffer.first_step >= 0;
-    const int last_step = buffer.last_step + (buffer.bytes <= kMaxOverlappedBytes ? overlap : 0);
+    int last_step = buffer.last_step;
+    // Nothing that a step reads may be reused by one beside it.
+    while (last_step + 1 < std::ssize(schedule.steps) &&
+           schedule.steps[last_step + 1].beside_previous)
+      ++last_step;
+    last_step += (buffer.bytes <= kMaxOverlappedBytes ? overlap : 0);
     lifetimes.push_back({in_arena ? buffer.bytes : 0, buffer.first_step, last_step});
   }
   const size_t per_thread = lifetimes.size();
@@ -242,12 +248,16 @@ Plan::Plan(Graph graph, std::shared_ptr<Backend> backend, const PlanOptions& opt
   add_ports(graph, graph.outputs, state.outputs, state.schedule.outputs);
   state.results = visible_outputs(graph);
   state.output_ports = graph.outputs;
-  for (const ProgramStep& step : program.steps) {
-    StepInfo& info = state.steps.emplace_back(describe(step, state.layers));
-    auto kernel = with_context(fmt::format("layer '{}' ({})", info.name, info.type),
-                               [&] { return prepare(*state.backend, step.task); });
-    info.kernel = kernel->info();
-    state.schedule.steps.push_back({info.name, std::move(kernel)});
+  state.schedule.steps = put_side_by_side(program, *state.backend);
+  for (size_t index = 0; index < program.steps.size(); ++index) {
+    StepInfo& info = state.steps.emplace_back(describe(program.steps[index], state.layers));
+    Step& step = state.schedule.steps[index];
+    step.name = info.name;
+    if (!step.kernel) {
+      step.kernel = with_context(fmt::format("layer '{}' ({})", info.name, info.type),
+                                 [&] { return prepare(*state.backend, program.steps[index].task); });
+    }
+    info.kernel = step.kernel->info();
   }
   assign_locations(program, traits.overlap, state.schedule);
   count_memory(program, state.steps);

@@ -126,6 +126,11 @@ class CpuBackend final : public Backend {
     return kernel ? std::move(kernel) : reference::make_kernel(task);
   }
 
+  std::vector<std::unique_ptr<Kernel>> prepare_side_by_side(
+      std::span<const Task* const> tasks) override {
+    return make_convs_side_by_side(tasks, context_);
+  }
+
   void load(Schedule& schedule) override {
     std::vector<Loading> loadings;
     size_t total = 0;
@@ -151,7 +156,8 @@ class CpuBackend final : public Backend {
   }
 
   std::unique_ptr<Executor> make_executor(const Schedule& schedule) override {
-    return make_host_executor(schedule);
+    return make_host_executor(
+        schedule, [this](int64_t jobs, const auto& body) { context_.pool.run(jobs, body); });
   }
 
   ThreadPool& pool() { return context_.pool; }

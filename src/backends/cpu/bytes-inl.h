@@ -34,8 +34,12 @@ HWY_INLINE auto load_bytes(Tag tag, const uint8_t* from, int64_t count) {
 #endif
 }
 
+HWY_INLINE Ints load_widened(const uint8_t* from, int64_t count) {
+  return hn::PromoteTo(kInts, load_bytes(kLaneBytes, from, count));
+}
+
 HWY_INLINE Vec load(const uint8_t* from, int64_t count = kLanes) {
-  return hn::ConvertTo(kFloats, hn::PromoteTo(kInts, load_bytes(kLaneBytes, from, count)));
+  return hn::ConvertTo(kFloats, load_widened(from, count));
 }
 
 // For kernels that take either type. Only bytes have a zero point.

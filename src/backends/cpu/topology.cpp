@@ -11,6 +11,10 @@
 
 #ifdef __x86_64__
 #include <cpuid.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+#else
+#include <sys/auxv.h>
 #endif
 
 namespace lamina::cpu {
@@ -91,6 +95,14 @@ DotProducts& dot_products() {
     found.avx512_vnni = ask(0) && (words[2] & bit_AVX512VNNI) != 0;
     found.avx_vnni = ask(1) && (words[0] & bit_AVXVNNI) != 0;
     found.avx512_bf16 = ask(1) && (words[0] & bit_AVX512BF16) != 0;
+    // Linux lets a process use the matrix registers only once it has asked.
+    constexpr unsigned kAmx = 1U << 22 | 1U << 24 | 1U << 25;
+    constexpr int kRequestPermission = 0x1023;
+    constexpr int kTileData = 18;
+    found.amx = ask(0) && (words[3] & kAmx) == kAmx &&
+                syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+#else
+    found.neon_dot = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
 #endif
     return found;
   }();

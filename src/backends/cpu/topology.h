@@ -18,11 +18,13 @@ const Caches& caches();
 
 std::string processor_name();
 
-// The x86 extensions that Highway has no target for.
+// The extensions that Highway has no target for.
 struct DotProducts {
   bool avx_vnni = false;
   bool avx512_vnni = false;
   bool avx512_bf16 = false;
+  bool amx = false;
+  bool neon_dot = false;
 };
 
 // Tests may turn some off, to reach the kernels of lesser CPUs.

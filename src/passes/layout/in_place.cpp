@@ -15,16 +15,6 @@ void for_each_buffer(ProgramStep& step, Visit visit) {
   }
 }
 
-void set_lifetimes(Program& program) {
-  for (int now = 0; now < std::ssize(program.steps); ++now) {
-    for_each_buffer(program.steps[now], [&](BufferId id) {
-      Buffer& buffer = program.buffers[id];
-      if (buffer.first_step < 0) buffer.first_step = now;
-      buffer.last_step = now;
-    });
-  }
-}
-
 bool op_may_overwrite(const Op& op, size_t input) {
   if (std::holds_alternative<Conv>(op) || std::holds_alternative<Dense>(op) ||
       std::holds_alternative<QuantizedConv>(op)) {
@@ -66,6 +56,17 @@ BufferId find_dying_input(const Program& program, int now) {
 }
 
 }  // namespace
+
+void set_lifetimes(Program& program) {
+  for (Buffer& buffer : program.buffers) buffer.first_step = buffer.last_step = -1;
+  for (int now = 0; now < std::ssize(program.steps); ++now) {
+    for_each_buffer(program.steps[now], [&](BufferId id) {
+      Buffer& buffer = program.buffers[id];
+      if (buffer.first_step < 0) buffer.first_step = now;
+      buffer.last_step = now;
+    });
+  }
+}
 
 void reuse_in_place(Program& program) {
   set_lifetimes(program);

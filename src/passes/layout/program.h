@@ -42,6 +42,8 @@ struct Program {
 // elements become views where they can, and Copy steps where they cannot.
 Program lay_out(const Graph& graph);
 
+void set_lifetimes(Program& program);
+
 // Sets the buffers' lifetimes, and lets a step overwrite an input that dies there.
 void reuse_in_place(Program& program);
 

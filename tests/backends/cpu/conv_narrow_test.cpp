@@ -17,7 +17,11 @@ class NarrowConv : public OnEachInstructionSet {
     OnEachInstructionSet::TearDown();
   }
 
-  void use_dot_products(bool use) { cpu::dot_products() = use ? present_ : cpu::DotProducts{}; }
+  // Takes turns with none of the CPU's extensions, those for vectors, and all.
+  void vary_dot_products(uint32_t seed) {
+    cpu::dot_products() = seed % 3 > 0 ? present_ : cpu::DotProducts{};
+    if (seed % 3 == 1) cpu::dot_products().amx = false;
+  }
 
   static bool has(Product product) {
     return cpu::tile_set(product, 1).max_rows > 0 && cpu::narrow_routines(product).rows != nullptr;
@@ -63,7 +67,7 @@ TEST_P(NarrowConv, FloatLayersStayWithinTheirPrecision) {
                                  Product::int8};
   for (uint32_t seed = 0; seed < 280; ++seed) {
     SCOPED_TRACE(seed);
-    use_dot_products(seed % 7 > 1);
+    vary_dot_products(seed);
     const Product product = kProducts[seed / 10 % kProducts.size()];
     if (!has(product)) continue;
     ConvCases cases(seed);
@@ -117,7 +121,7 @@ void expect_same_steps(const TaskResult& result, const TaskCase& test) {
 TEST_P(NarrowConv, QuantizedLayersAreExactByDefault) {
   for (uint32_t seed = 0; seed < 150; ++seed) {
     SCOPED_TRACE(seed);
-    use_dot_products(seed % 3 > 0);
+    vary_dot_products(seed);
     ConvCases cases(seed);
     const TaskCase test = cases.quantized(seed % 5 == 0    ? cases.depthwise()
                                           : seed % 25 == 1 ? cases.deep_conv()

@@ -133,6 +133,7 @@ ConvChoice choose(const ConvProblem& problem, const Machine& machine, bool direc
     if (const double cycles = split(model, machine.threads, choice); cycles < best_cycles) {
       best_cycles = cycles;
       best = choice;
+      best.cycles = cycles;
     }
   }
   return best;

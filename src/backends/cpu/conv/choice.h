@@ -16,6 +16,8 @@ struct ConvChoice {
   // The jobs are a grid: blocks of pixels or tiles, times ranges of filters.
   int64_t row_blocks = 1;
   int64_t column_parts = 1;
+  int team = 0;       // the threads that it has, if it runs beside others
+  double cycles = 0;  // expected
 
   bool is_winograd() const { return tile != Pair{1, 1}; }
 };

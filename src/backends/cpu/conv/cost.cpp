@@ -14,7 +14,6 @@ constexpr double kCrossingRate = 5;  // bytes a cycle from a core that may be on
 constexpr double kL3InL2s = 8;       // how much of a shared L3 a layer can count on
 constexpr double kCallCycles = 25;   // of a tile function or a transform
 constexpr double kJobCycles = 300;
-constexpr double kWakeCycles = 2500;  // to start the other threads and wait for them
 
 double real(int64_t value) { return static_cast<double>(value); }
 

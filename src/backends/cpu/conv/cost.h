@@ -5,6 +5,8 @@
 
 namespace lamina::cpu {
 
+inline constexpr double kWakeCycles = 2500;  // to start the other threads and wait for them
+
 // Estimates the time of one algorithm, in cycles of a core that does two vector multiply-adds in
 // each. Its constants were fitted to layer timings on Zen 5.
 class CostModel {

@@ -126,7 +126,8 @@ class DirectConv final : public GemmConv {
   bool is_raw() const { return weights_.product() == Product::plain || weights_.is_exact(); }
   bool reads_in_place() const {
     const int64_t word = entries_in_word(weights_.product());
-    return problem_.is_pointwise() && is_raw() && problem_.group_channels() % word == 0 &&
+    const PackedWeights::Slab& last = weights_.slabs().back();
+    return problem_.is_pointwise() && is_raw() && last.words * word == last.depth.size() &&
            problem_.input_pitch % word == 0;
   }
   // After the rows come the bands' picks, or the floats of the rows that are being narrowed.

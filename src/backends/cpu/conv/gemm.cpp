@@ -79,11 +79,12 @@ Prefetch Gemm::spread(int64_t bytes, int64_t periods) const {
 const Gemm::Cut& Gemm::cut_for(int64_t vectors, int64_t bytes) {
   Cut& cut = cuts_[vectors];
   if (cut.depth == tiles_.depth) return cut;
-  const int64_t most = sets_.find(vectors, false, false).max_rows;
-  const bool tall = rows_ <= most || bytes > kLargePanelBytes;
+  const TileSet& set = sets_.find(vectors, false, false);
+  const int64_t most = set.max_rows;
+  const bool tall = rows_ <= most || bytes > kLargePanelBytes || set.whole_block != nullptr;
   const int64_t count = ceil_div(rows_, tall ? most : std::min(most, kUsualRows));
   cut = {tiles_.depth, count, rows_ / count, rows_ % count,
-         spread(bytes, count * (tiles_.depth / kMixedPeriod))};
+         spread(bytes, count * (tiles_.depth / std::max(kMixedPeriod, set.word_multiple)))};
   return cut;
 }
 
@@ -107,6 +108,10 @@ void Gemm::multiply_panel(const Operands& operands, int64_t index) {
 }
 
 void Gemm::multiply_whole(const PackedWeights::Panel& panel, const Cut& cut) {
+  if (const auto whole_block = sets_.find(panel.strips.size(), false, false).whole_block) {
+    tiles_.range = {0, rows_};
+    return whole_block(tiles_);
+  }
   tiles_.range = {};
   for (int64_t done = 0; done < cut.count;) {
     const int64_t height = cut.height + (done < cut.taller ? 1 : 0);

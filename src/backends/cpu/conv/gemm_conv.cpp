@@ -22,8 +22,10 @@ GemmConv::GemmConv(const Setup& setup, Pair grid, std::vector<PackedWeights::Mat
       nominal_multiply_adds_(setup.nominal_multiply_adds),
       tile_(setup.choice.tile),
       grid_(grid),
+      team_(setup.choice.team > 0 ? setup.choice.team : pool_.threads()),
       column_parts_(std::min(setup.choice.column_parts, std::ssize(weights_.panels()))),
-      row_blocks_(std::clamp(setup.choice.row_blocks, ceil_div(rows(), kMaxBlockRows), rows())) {
+      row_blocks_(std::clamp(setup.choice.row_blocks, ceil_div(rows(), kMaxBlockRows), rows())),
+      skipped_(team_) {
   if (!staging_) return;
   // A staged block is whole lines of the grid or a piece of one, so that little is staged twice.
   const int64_t lines = problem_.batch * grid_[0];
@@ -123,8 +125,8 @@ void GemmConv::look_ahead(const Buffers& buffers, Range rows, Range next, Range 
                 problem_.input_pitch, pixels.size(), problem_.channels, problem_.input_bytes());
 }
 
-int64_t GemmConv::start_job(const Buffers& buffers, int64_t job, int worker) const {
-  const Range own = Range{0, row_blocks_ * column_parts_}.piece(worker, pool_.threads());
+int64_t GemmConv::start_job(const Buffers& buffers, int64_t job, int member, int worker) const {
+  const Range own = jobs_of(member);
   const int64_t index = job % row_blocks_;
   const bool follows = index > 0 && job != own.begin;
   const bool continues = index + 1 < row_blocks_ && job + 1 != own.end;
@@ -153,20 +155,31 @@ int64_t GemmConv::start_job(const Buffers& buffers, int64_t job, int worker) con
 void GemmConv::run(const Buffers& buffers) const {
   std::atomic<int64_t> skipped = 0;
   pool_.run(row_blocks_ * column_parts_, [&](int64_t job, int worker) {
-    if (const int64_t count = start_job(buffers, job, worker); count != 0) skipped += count;
+    if (const int64_t count = start_job(buffers, job, worker, worker); count != 0) skipped += count;
   });
-  if (skipped_ != skipped) skipped_ = skipped.load();
+  if (skipped_[0] != skipped) skipped_[0] = skipped.load();
+}
+
+void GemmConv::run_member(const Buffers& buffers, int member, int worker) const {
+  const Range jobs = jobs_of(member);
+  int64_t skipped = 0;
+  for (int64_t job = jobs.begin; job < jobs.end; ++job)
+    skipped += start_job(buffers, job, member, worker);
+  if (skipped_[member] != skipped) skipped_[member] = skipped;
 }
 
 KernelInfo GemmConv::describe(const std::string& algorithm) const {
   int64_t depth = 0;
   for (const PackedWeights::Slab& slab : weights_.slabs()) depth += slab.depth.size();
+  int64_t skipped = 0;
+  for (const auto& count : skipped_) skipped += count;
   const double strips = static_cast<double>(epilogue_.strips().size());
-  const double terms = static_cast<double>(rows() * depth) - static_cast<double>(skipped_) / strips;
+  const double terms = static_cast<double>(rows() * depth) - static_cast<double>(skipped) / strips;
   const double mixed = weights_.mixed_share();
   const Product product = weights_.product();
   const std::string format = is_narrow(product) ? " " + std::string(number_format(product)) : "";
-  return {.name = algorithm + format + (mixed > 0 ? " mixed" : ""),
+  return {.name = algorithm + format + (mixed > 0 ? " mixed" : "") +
+                  (team_ < pool_.threads() ? " beside" : ""),
           .scratch_bytes = (staged_floats_ + scratch_floats()) * sizeof(float) * pool_.threads(),
           .weight_bytes = weights_.bytes(),
           .gain = nominal_multiply_adds_ / (terms * static_cast<double>(problem_.filters())) /

@@ -9,7 +9,7 @@ namespace lamina::cpu {
 
 // What the direct and Winograd kernels share: the packed weights, and a grid of jobs that each take
 // a block of rows through some panels in a worker's own scratch. A row is a pixel or a tile.
-class GemmConv : public PackedKernel {
+class GemmConv : public PackedKernel, public TeamKernel {
  public:
   // A problem as the algorithm sees it, which is after staging if it has that.
   struct Setup {
@@ -23,6 +23,8 @@ class GemmConv : public PackedKernel {
   };
 
   void run(const Buffers& buffers) const final;
+  int team_size() const final { return team_; }
+  void run_member(const Buffers& buffers, int member, int worker) const final;
 
  protected:
   struct Job {
@@ -60,7 +62,10 @@ class GemmConv : public PackedKernel {
   };
 
   // Returns the multiply-adds of vectors that it skipped.
-  int64_t start_job(const Buffers& buffers, int64_t job, int worker) const;
+  int64_t start_job(const Buffers& buffers, int64_t job, int member, int worker) const;
+  Range jobs_of(int member) const {
+    return Range{0, row_blocks_ * column_parts_}.piece(member, team_);
+  }
   Range block(int64_t index) const;
   Range part(int64_t index) const {
     return Range{0, std::ssize(weights_.panels())}.piece(index, column_parts_);
@@ -75,10 +80,12 @@ class GemmConv : public PackedKernel {
   double nominal_multiply_adds_;
   Pair tile_;
   Pair grid_;
+  int team_;
   int64_t column_parts_;
   int64_t row_blocks_;
   int64_t staged_floats_ = 0;
-  mutable std::atomic<int64_t> skipped_ = 0;  // in the latest run, so that its ceiling is known
+  // By each member of the team in the latest run, so that its ceiling is known.
+  mutable std::vector<std::atomic<int64_t>> skipped_;
   bool weights_stay_cached_ = weights_.bytes() <= caches().l2_bytes / 3;
 };
 

@@ -65,7 +65,7 @@ void narrow_strip(const FloatStrip& strip, float* header) {
   constexpr int kBits = 32 / kEntries;
   const Vec steps = column_steps<Kind>(strip);
   const Vec forward = splat(1) / steps;
-  const int64_t words = ceil_div(strip.depth, kEntries);
+  const int64_t words = strip.words;
   float* const out = header + kPanelHeaderRows * strip.width;
   Ints sum = hn::Zero(kInts);
   for (int64_t index = 0; index < words; ++index) {
@@ -168,7 +168,8 @@ HWY_INLINE Vec round_row(const float* row, const float* gains, int64_t depth, Ve
   for_words<kEntries, Gains>(
       row, gains, depth, [&](int64_t index, int64_t count, const auto& x) LAMINA_INLINE {
         const Vec words = make_words<Kind>(x, forward);
-        store(words, to + index, count);
+        // Only int16 rounds in place. The others fill their vector, which matrix units read.
+        store(words, to + index, kEntries == 2 && is_integer(Kind) ? count : kLanes);
         if constexpr (is_mixed(Kind)) {
           Ints starts = hn::Load(kInts, &kPairStarts[phase]);
           if (index + kLanes > paired) {

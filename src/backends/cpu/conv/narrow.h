@@ -23,6 +23,7 @@ struct FloatStrip {
   const float* data;
   int64_t width;  // of the panel
   int64_t depth;
+  int64_t words;        // to write
   const float* gains;   // null for bf16, and for weights that are whole numbers already
   const float* scales;  // further factors of the columns; may be null
   int32_t zero_point;   // of the rows, for int8

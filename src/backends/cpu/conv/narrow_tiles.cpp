@@ -113,6 +113,25 @@ struct Dot {
 
 #endif
 
+#if HWY_ARCH_ARM && HWY_TARGET != HWY_SCALAR
+
+// The instruction takes two signed operands, so rows lose 128.
+struct SignedDot {
+  static constexpr Product kKind = Product::int8;
+  static constexpr std::array kMaxRows{8, 8, 8};
+  static constexpr int32_t kRowOffset = 128;
+
+  static HWY_INLINE Vec add_product(Vec sum, Vec a, Vec b) {
+    const auto lowered = hn::Xor(hn::BitCast(kBytes, a), hn::Set(kBytes, kRowOffset));
+    asm(".arch armv8.2-a+dotprod\n sdot %0.4s, %1.16b, %2.16b"
+        : "+w"(sum.raw)
+        : "w"(lowered.raw), "w"(b.raw));
+    return sum;
+  }
+};
+
+#endif
+
 // Null if the CPU has no such product.
 const TileSet* find_narrow_set(Product product, int64_t vectors) {
 #if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
@@ -129,6 +148,9 @@ const TileSet* find_narrow_set(Product product, int64_t vectors) {
     return sets_of<Dot<Product::int16_mixed>>(vectors, 2);
   if (product == Product::bf16 && has.avx512_bf16) return sets_of<Dot<Product::bf16>>(vectors, 2);
 #endif
+#if HWY_ARCH_ARM && HWY_TARGET != HWY_SCALAR
+  if (product == Product::int8 && dot_products().neon_dot) return sets_of<SignedDot>(vectors, 4);
+#endif
   return product == Product::int8 ? sets_of<WideningInt8>(vectors, 1.5) : nullptr;
 }
 
@@ -143,7 +165,8 @@ HWY_EXPORT(find_narrow_set);
 
 const TileSet& narrow_tile_set(Product product, int64_t vectors) {
   static constexpr TileSet kNone;
-  const TileSet* set = HWY_DYNAMIC_DISPATCH(find_narrow_set)(product, vectors);
+  const TileSet* set = dot_products().amx ? matrix_tile_set(product, vectors) : nullptr;
+  if (set == nullptr) set = HWY_DYNAMIC_DISPATCH(find_narrow_set)(product, vectors);
   return set != nullptr ? *set : kNone;
 }
 

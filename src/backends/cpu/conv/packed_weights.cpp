@@ -21,7 +21,8 @@ PackedWeights::PackedWeights(const ConvProblem& problem, const Epilogue& epilogu
     const int64_t step = exact_ ? depth.size() : slab_depth(depth.size(), lanes_, product);
     for (int64_t begin = depth.begin; begin < depth.end; begin += step) {
       const int64_t end = std::min(depth.end, begin + step);
-      const int64_t words = ceil_div(end - begin, entries_in_word(product));
+      const int64_t words = round_up(ceil_div(end - begin, entries_in_word(product)),
+                                     tile_set(product, 1).word_multiple);
       slabs_.push_back(
           {matrix, {begin, end}, begin == depth.begin, end == depth.end, floats_, words});
       floats_ += (words + kPanelHeaderRows) * strips * lanes_;
@@ -61,7 +62,8 @@ void PackedWeights::pack(const ConvProblem& problem, std::shared_ptr<float> stor
     // Rounding needs the gains, and they need all of the filters.
     if (has_gains()) read_panels(problem, pool, measure, [](int64_t, const float*) {});
     read_panels(problem, pool, nullptr, [&](int64_t panel, const float* filters) {
-      narrow_panel(panel, filters, make_rows, exact_ ? problem.zero_point() : kByteZero);
+      narrow_panel(panel, filters, make_rows,
+                   (exact_ ? problem.zero_point() : kByteZero) - tile_set(product_, 1).row_offset);
     });
     return;
   }
@@ -114,7 +116,7 @@ void PackedWeights::narrow_panel(int64_t index, const float* filters, const Make
   const NarrowStrip narrow = narrow_routines(product_).strip;
   for (const Slab& slab : slabs_) {
     for (int64_t v = 0; v < panel.strips.size(); ++v) {
-      narrow({place(slab) + v * lanes_, width, slab.depth.size(),
+      narrow({place(slab) + v * lanes_, width, slab.depth.size(), slab.words,
               has_gains() ? gains(panel.group) + slab.depth.begin : nullptr,
               epilogue_.scales(epilogue_.strips()[panel.strips.begin + v].filter), zero_point},
              data(slab, index) + v * lanes_);

@@ -77,8 +77,9 @@ std::vector<Product> narrow_products(Precision precision) {
     const Product best = fastest_of({Product::int16, Product::int16_mixed});
     if (best != Product::int16) products.push_back(best);
   }
-  // Intel's cores take as long for the bfloat16 instruction as for two in float32.
-  if (tile_set(Product::bf16, 1).max_rows > 0 && fastest_product() != Product::plain) {
+  // Intel's cores take as long for the bfloat16 vector instruction as for two in float32.
+  const TileSet& bf16 = tile_set(Product::bf16, 1);
+  if (bf16.max_rows > 0 && (bf16.whole_block != nullptr || fastest_product() != Product::plain)) {
     products.push_back(Product::bf16);
   }
   if (precision == Precision::int8) products.push_back(Product::int8);

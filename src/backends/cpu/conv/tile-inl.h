@@ -254,8 +254,10 @@ void multiply_tiles(Tiles& tiles) {
 template <class Arithmetic, int MaxRows, int Vectors, bool Picks = false>
 constexpr TileSet make_tile_set(double rate = 1) {
   return [=]<int... Index>(std::integer_sequence<int, Index...>) {
-    return TileSet{
+    TileSet set{
         MaxRows, {nullptr, &multiply_tiles<Arithmetic, Index + 1, Vectors, Picks>...}, rate};
+    if constexpr (requires { Arithmetic::kRowOffset; }) set.row_offset = Arithmetic::kRowOffset;
+    return set;
   }(std::make_integer_sequence<int, MaxRows>());
 }
 

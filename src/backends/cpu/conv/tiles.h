@@ -60,11 +60,16 @@ struct TileSet {
   int max_rows = 0;  // 0 if the instruction set has too few registers
   std::array<void (*)(Tiles&), kMaxTileRows + 1> by_rows{};
   double rate = 1;  // entries in the time of one float32 multiply-add, without the identity's gain
+  void (*whole_block)(Tiles&) = nullptr;  // takes the place of `by_rows`, for any number of rows
+  int64_t word_multiple = 1;              // of the depth; the weights are padded with zeros
+  int32_t row_offset = 0;                 // which int8 tiles subtract from each entry of a row
 };
 
 const TileSet& tile_set(Product product, int64_t vectors, bool picking = false);
 
-// The part of tile_set that has the narrow products.
+// The parts of tile_set. The second is for a CPU with matrix units, and gives null for other
+// products.
 const TileSet& narrow_tile_set(Product product, int64_t vectors);
+const TileSet* matrix_tile_set(Product product, int64_t vectors);
 
 }  // namespace lamina::cpu

@@ -10,11 +10,17 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/ops/quantized.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/ops/bytes-inl.h"
+#include "backends/cpu/bytes-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace lamina::cpu::HWY_NAMESPACE {
 namespace {
+
+// Rounds `steps`, adds the zero point and saturates. NaN becomes 0.
+HWY_INLINE void store_steps(Vec steps, int32_t zero_point, uint8_t* to, int64_t count) {
+  store(bound(hn::Round(steps) + splat(static_cast<float>(zero_point)), zero(), splat(255)), to,
+        count);
+}
 
 // It divides, since a product with the reciprocal would round some ties the other way.
 HWY_INLINE void convert(Quantization steps, const float* from, uint8_t* to, int64_t count) {
@@ -26,7 +32,7 @@ HWY_INLINE void convert(Quantization steps, const float* from, uint8_t* to, int6
 
 HWY_INLINE void convert(Quantization steps, const uint8_t* from, float* to, int64_t count) {
   for (int64_t i = 0; i < count; i += kLanes) {
-    const auto centred = load_widened(from + i, count - i) - hn::Set(kWholes, steps.zero_point);
+    const auto centred = load_widened(from + i, count - i) - hn::Set(kInts, steps.zero_point);
     store(hn::ConvertTo(kFloats, centred) * splat(steps.scale), to + i, count - i);
   }
 }
@@ -169,7 +175,7 @@ class BytePoolKernel final : public OpKernel {
       if (output_ == op_.data && channels >= kLanes) {
         if (channels >= 16 * kLanes) return byte_maximum<4>(kWide, patch, y, channels);
         if (channels >= 4 * kLanes) return byte_maximum<1>(kWide, patch, y, channels);
-        return byte_maximum<1>(kNarrow, patch, y, channels);
+        return byte_maximum<1>(kLaneBytes, patch, y, channels);
       }
     }
     int64_t channel = 0;
@@ -181,8 +187,8 @@ class BytePoolKernel final : public OpKernel {
   // Only a lone vector may be partly filled.
   template <int kVectors>
   HWY_INLINE void rescale(const Patch& patch, int64_t channel, To* y, int64_t count) const {
-    std::array<hn::Vec<Wholes>, kVectors> folds;
-    LAMINA_UNROLL for (auto& fold : folds) fold = hn::Zero(kWholes);
+    std::array<Ints, kVectors> folds;
+    LAMINA_UNROLL for (auto& fold : folds) fold = hn::Zero(kInts);
     patch.for_each([&](const uint8_t* cell) LAMINA_INLINE {
       LAMINA_UNROLL for (int i = 0; i < kVectors; ++i) {
         const auto values = load_widened(cell + channel + i * kLanes, count);
@@ -191,7 +197,7 @@ class BytePoolKernel final : public OpKernel {
     });
     const int64_t cells = patch.rows * patch.columns;
     const auto zeros =
-        hn::Set(kWholes, static_cast<int32_t>(op_.data.zero_point * (kAverages ? cells : 1)));
+        hn::Set(kInts, static_cast<int32_t>(op_.data.zero_point * (kAverages ? cells : 1)));
     const Vec gain = splat(op_.data.scale / output_.scale * (kAverages ? patch.weight : 1));
     LAMINA_UNROLL for (int i = 0; i < kVectors; ++i) {
       const Vec value = kAverages || cells > 0 ? hn::ConvertTo(kFloats, folds[i] - zeros) * gain

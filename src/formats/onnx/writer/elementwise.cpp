@@ -49,9 +49,8 @@ std::string reduce(Draft& draft, const std::string& op, const std::string& x,
 // `inputs` starts with x, the scale and the shift.
 std::string normalize_by_batch(Step& step, const Names& inputs, float epsilon) {
   Draft& draft = step.draft;
-  Integers axes(step.type().rank());
-  std::iota(axes.begin(), axes.end(), 0);
-  axes.erase(axes.begin() + 1);
+  Integers axes{0};
+  for (int axis = 2; axis < step.type().rank(); ++axis) axes.push_back(axis);
   Integers column(axes.size(), 1);
   column[0] = -1;
   const auto by_channel = [&](const std::string& x) {
