@@ -28,6 +28,8 @@ void stop_on_signals() {
   action.sa_handler = [](int) { stop_requested = true; };
   action.sa_flags = SA_RESTART | SA_RESETHAND;
   for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
+  // Ctrl-C also ends a `tee` that reads the progress, and the snapshot must still be written.
+  std::signal(SIGPIPE, SIG_IGN);
 }
 
 void train_model(const Arguments& arguments) {

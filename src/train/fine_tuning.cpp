@@ -3,6 +3,7 @@
 
 #include "core/error.h"
 #include "core/mapped_file.h"
+#include "core/math.h"
 #include "formats/caffe/prototxt.h"
 #include "formats/layer_names.h"
 #include "formats/zoo/zoo.h"
@@ -30,6 +31,11 @@ std::optional<std::string> caffe_definition(const std::string& model, const Netw
   const auto built_in = zoo::definition(model.substr(model.find(':') + 1));
   const auto* text = std::get_if<std::string>(&built_in);
   return text != nullptr ? std::optional(*text) : std::nullopt;
+}
+
+Shape with_batch(Shape shape, int64_t batch) {
+  shape[0] = batch;
+  return shape;
 }
 
 // A model of any format, as a classifier for the new classes.
@@ -66,7 +72,23 @@ class Classifier {
     std::string head = with_context(fmt::format("{} cannot be fine-tuned", label_),
                                     [&] { return replace_head(imported.graph, classes_); });
     std::erase(imported.seeded_layers, head);
+    // A deploy definition always takes the running statistics.
+    for (Node& node : imported.graph.nodes) {
+      if (auto* norm = std::get_if<BatchNorm>(&node.op); norm && net_) norm->by_batch = false;
+    }
     return {std::move(imported.graph), std::move(head), std::move(imported.seeded_layers)};
+  }
+
+  // The declared batch, if the layers allow no other. A deploy definition is written for 1.
+  std::optional<int64_t> built_in_batch(const Shape& input) const {
+    const int64_t declared = info().inputs[0].shape.at(0);
+    if (net_ || declared == kFreeDim) return std::nullopt;
+    try {
+      build_graph(*network_, {with_batch(input, declared + 1)});
+      return std::nullopt;
+    } catch (const Error&) {
+      return declared;
+    }
   }
 
   std::string prototxt(const Shape& input, const std::string& head) const {
@@ -117,13 +139,15 @@ Solver default_solver(Rule rule, uint64_t seed) {
           .random_seed = seed};
 }
 
-// Trained statistics stay as they are, since those of a small batch are noise.
+// Trained statistics stay as they are, since those of a small batch are noise. A norm that takes
+// the batch's even in inference, such as one that standardises weights, has no running ones to
+// update.
 void choose_statistics(Graph& graph, const std::set<std::string>& untrained) {
   for (Node& node : graph.nodes) {
     auto* norm = std::get_if<BatchNorm>(&node.op);
     if (norm == nullptr) continue;
-    norm->by_batch = untrained.contains(graph.layers[node.layers.at(0)].name);
-    norm->momentum = BatchNorm{}.momentum;
+    norm->momentum = norm->by_batch ? 1 : BatchNorm{}.momentum;
+    norm->by_batch |= untrained.contains(graph.layers[node.layers.at(0)].name);
   }
 }
 
@@ -174,12 +198,10 @@ std::vector<LabelledFile> validation_files(const FineTuning& settings, ClassFold
 }
 
 Deployment deployment_of(const std::shared_ptr<const Classifier>& classifier, const Feed& feed,
-                         const std::string& head, const std::vector<std::string>& names) {
-  const auto build = [classifier, pictures = feed.batch_shape()](int64_t batch) {
-    Shape input = pictures;
-    input[0] = batch;
-    Graph graph = classifier->build(input).graph;
-    choose_statistics(graph, {});
+                         const std::string& head, const std::vector<std::string>& names,
+                         std::optional<int64_t> built_in) {
+  const auto build = [classifier, built_in, pictures = feed.batch_shape()](int64_t batch) {
+    Graph graph = classifier->build(with_batch(pictures, built_in.value_or(batch))).graph;
     add_probabilities(graph);
     return graph;
   };
@@ -198,10 +220,12 @@ Course fine_tuning_course(const Options& options) {
   std::vector<LabelledFile> held_out = validation_files(settings, classes, seed);
   const auto classifier = std::make_shared<const Classifier>(options, std::ssize(classes.names));
   const Preprocessor preprocessor = choose_preprocessor(classifier->info(), options);
+  const int64_t batch = options.load.batch.value_or(kDefaultBatch);
+  const std::optional<int64_t> built_in = classifier->built_in_batch(*preprocessor.shape());
   const Feed feed{
       .dataset = open_files(std::move(classes.files)),
       .preprocessor = preprocessor,
-      .batch = options.load.batch.value_or(kDefaultBatch),
+      .batch = built_in.value_or(batch),
       .shuffle = true,
       // A mean picture has just one size.
       .augmentation = {settings.crop, settings.crop && !preprocessor.recipe().mean_picture,
@@ -215,15 +239,21 @@ Course fine_tuning_course(const Options& options) {
       .training = {graph, feed},
       .loss_weights = {0, 1.0F / static_cast<float>(feed.batch)},
       .multipliers = choose_multipliers(graph, settings, untrained),
-      .deployment = deployment_of(classifier, feed, head, classes.names),
-      .identity = fmt::format("the classes {}, from a model with {}", join(classes.names),
-                              plural(std::ssize(seeded), "untrained layer")),
+      .deployment = deployment_of(classifier, feed, head, classes.names, built_in),
+      .identity =
+          fmt::format("the classes {} with seed {}, from a model with {}", join(classes.names),
+                      seed, plural(std::ssize(seeded), "untrained layer")),
       .notes = {fmt::format("{} classes, {} to train on and {} to validate; '{}' gets new weights",
                             classes.names.size(), plural(feed.dataset->size(), "picture"),
                             held_out.size(), head),
                 describe(preprocessor.recipe())}};
   choose_statistics(course.training.graph, untrained);
-  choose_statistics(graph, {});
+  course.solver.iter_size = ceil_div(batch, feed.batch);
+  if (feed.batch != batch) {
+    course.notes.push_back(
+        fmt::format("the model allows only a batch of {}, so an iteration adds up {} of them",
+                    feed.batch, course.solver.iter_size));
+  }
   if (const auto count = std::ssize(held_out); count > 0) {
     course.tests.push_back(
         {{graph, {open_files(std::move(held_out)), preprocessor, feed.batch}}, count});

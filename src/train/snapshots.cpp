@@ -64,6 +64,14 @@ std::optional<fs::path> Snapshots::latest_state() const {
   return latest;
 }
 
+void Snapshots::remove_states_after(int64_t iteration) const {
+  for (const auto& [other, file] : existing()) {
+    std::error_code error;
+    if (other > iteration && file.extension() == ".solverstate") fs::remove(file, error);
+    if (error) fail("cannot remove {}: {}", file.string(), error.message());
+  }
+}
+
 void Snapshots::prepare(int64_t iteration, bool overwrite) const {
   const auto files = existing();
   if (const auto later = files.upper_bound(iteration); later != files.end() && !overwrite) {

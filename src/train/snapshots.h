@@ -23,6 +23,9 @@ class Snapshots {
   // model never lacks its companions.
   void save(const State& state) const;
 
+  // An overwritten run's later states would be taken for this run's latest. Its models stay.
+  void remove_states_after(int64_t iteration) const;
+
   bool has(int64_t iteration) const;
   std::filesystem::path model_path(int64_t iteration) const;  // as `run` takes it
 

@@ -72,10 +72,11 @@ class Run {
     for (const std::string& text : course_.notes) note(text);
     check_pictures(course_.training.feed);
     for (const Test& test : course_.tests) check_pictures(test.phase.feed);
-    // The run before may have been killed between its state and its model.
-    if (state_.iteration > 0 && options_.resume->empty() && !snapshots_.has(state_.iteration))
-      save();
     saved_ = state_.iteration;
+    // The run before may have been killed between its state and its model, or had another prefix.
+    const bool is_here = options_.resume && options_.resume->empty();
+    const bool is_last = state_.iteration >= solver_.max_iter;
+    if (state_.iteration > 0 && (is_here || is_last) && !snapshots_.has(state_.iteration)) save();
     if (state_.iteration == 0 && solver_.test_initialization) test();
     if (state_.iteration < solver_.max_iter && !is_stopped()) learn();
     const bool is_done = state_.iteration >= solver_.max_iter;
@@ -161,6 +162,7 @@ class Run {
 
   void save() {
     if (progress_.leads) snapshots_.save(state_);
+    if (progress_.leads && options_.overwrite) snapshots_.remove_states_after(state_.iteration);
     saved_ = state_.iteration;
     progress_.snapshot = snapshots_.model_path(state_.iteration);
     tell(Event::saved);

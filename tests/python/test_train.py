@@ -112,6 +112,17 @@ def test_a_resumed_run_ends_with_the_same_weights(command, train, solver, how):
     assert (broken.parent / name).read_bytes() == (whole.parent / name).read_bytes()
 
 
+def test_an_interrupt_saves_though_the_log_s_reader_is_gone(command, solver):
+    path = solver(SGD + "max_iter: 1000000 display: 1")
+    arguments = [command, "train", path, "--threads", "1"]
+    with subprocess.Popen(arguments, stderr=subprocess.PIPE, stdout=subprocess.DEVNULL) as process:
+        next(line for line in process.stderr if line.startswith(b"iteration"))
+        process.stderr.close()
+        process.send_signal(signal.SIGINT)
+    assert process.returncode == 0
+    assert list(path.parent.glob("*.caffemodel"))
+
+
 def test_resuming_finishes_a_snapshot_that_was_cut_short(train, solver):
     path = solver(SGD + "max_iter: 3")
     train(path)
@@ -132,6 +143,22 @@ def test_nothing_is_overwritten_unasked(cli, train, solver):
     assert model.read_bytes() == weights
     train(path, "--resume", state, "--rate", 0.02, "--overwrite")
     assert model.read_bytes() != weights
+
+
+def test_resuming_never_continues_a_run_that_was_overwritten(train, solver):
+    path = solver(SGD + "max_iter: 6")
+    train(path, "--seed", 1)
+    train(path, "--overwrite", "--iterations", 2)
+    assert (path.parent / "model_iter_6.caffemodel").exists()
+    resumed, whole = train(path, "--overwrite", "--resume"), train(solver(SGD + "max_iter: 6", "b"))
+    assert np.array_equal(scores(resumed["snapshot"]), scores(whole["snapshot"]))
+
+
+def test_resuming_a_finished_run_elsewhere_writes_its_snapshot(train, solver, tmp_path):
+    path = solver(SGD + "max_iter: 2")
+    first = train(path)
+    second = train(path, "--resume", path.with_name("model_iter_2.solverstate"), "-o", tmp_path)
+    assert np.array_equal(scores(first["snapshot"]), scores(second["snapshot"]))
 
 
 def test_a_state_of_another_run_is_refused(cli, train, solver):
@@ -347,9 +374,49 @@ def test_fine_tuning_resumes_exactly(cli, train, classifier, pictures, tmp_path)
     train(*options, "-o", tmp_path / "b", "--resume", state)
     first, second = (lamina.load(tmp_path / f"{x}_iter_8.onnx").run({"data": PROBE}) for x in "ab")
     assert np.array_equal(first["prob"], second["prob"])
+    assert "with seed 0" in refusal(cli, *options, "--resume", state, "--seed", 1)
     other = shutil.copytree(pictures, tmp_path / "other")
     (other / "blue").rename(other / "azure")
     assert "classes blue" in refusal(cli, classifier, "--data", other, "--resume", state)
+
+
+@pytest.mark.parametrize("batch", [1, 2])
+def test_a_model_with_a_built_in_batch_is_fine_tuned(train, classifier, pictures, tmp_path, batch):
+    """PyTorch exports a flattening so, unless it is told of a free batch."""
+    model = onnx.load(classifier)
+    model.graph.input[0].type.tensor_type.shape.dim[0].dim_value = batch
+    model.graph.initializer.append(numpy_helper.from_array(np.array([batch, 8]), "rows"))
+    model.graph.node[4].CopyFrom(helper.make_node("Reshape", ["p", "rows"], ["f"], "flatten"))
+    onnx.save(model, tmp_path / "fixed.onnx")
+    options = ["--data", pictures, "--iterations", 5]
+    fixed = train(tmp_path / "fixed.onnx", *options, "-o", tmp_path / "fixed")
+    free = train(classifier, *options, "-o", tmp_path / "free")
+    assert fixed["test"] == pytest.approx(free["test"], rel=1e-5)
+    first, second = (lamina.load(x["snapshot"]).run({"data": PROBE[:batch]}) for x in (fixed, free))
+    np.testing.assert_allclose(first["prob"], second["prob"], rtol=1e-5)
+
+
+def test_fine_tuning_keeps_standardised_weights(train, pictures, tmp_path):
+    """As in NFNet, where the exporter also gives equal constants one name."""
+    source = """<ir_version: 8, opset_import: ["" : 17]>
+        net (float[n, 3, 10, 10] data) => (float[n, 2] y)
+        <float[1, 2, 3] w = {1, 2, 4, 9, 7, 3}, float[2] ones = {1, 1}, float[2] zeros = {0, 0},
+         int64[4] shape = {2, 3, 1, 1}, float[2, 2] matrix = {1, 2, 3, 4}> {
+            rows, mean, var = BatchNormalization<training_mode = 1>(w, ones, zeros, zeros, ones)
+            filters = Reshape(rows, shape)  c = Conv(data, filters)  p = GlobalAveragePool(c)
+            f = Flatten(p)  y = Gemm(f, matrix)
+        }"""
+    model = onnx.parser.parse_model(source)
+    for node in model.graph.node:
+        node.name = node.output[0]
+    onnx.save(model, tmp_path / "net.onnx")
+    options = ["--data", pictures, "--freeze", "all", "--iterations", 3, "-o", tmp_path]
+    tuned = train(tmp_path / "net.onnx", *options)["snapshot"]
+    old, new = (
+        lamina.load(path, outputs=["c"]).run({"data": PROBE})["c"]
+        for path in (tmp_path / "net.onnx", tuned)
+    )
+    np.testing.assert_allclose(new, old, atol=1e-5)
 
 
 def test_a_train_val_file_is_fine_tuned_and_may_be_frozen(cli, train, solver, pictures, tmp_path):
