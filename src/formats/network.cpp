@@ -5,6 +5,7 @@
 
 #include "core/error.h"
 #include "core/mapped_file.h"
+#include "core/text.h"
 #include "formats/caffe/network.h"
 #include "formats/onnx/network.h"
 #include "formats/tensorflow/network.h"
@@ -18,11 +19,7 @@ using std::filesystem::path;
 
 constexpr std::string_view kZooPrefix = "zoo:";
 
-std::string ending(const path& file) {
-  std::string text = file.extension().string();
-  std::ranges::transform(text, text.begin(), [](unsigned char c) { return std::tolower(c); });
-  return text;
-}
+std::string ending(const path& file) { return lower_case(file.extension().string()); }
 
 std::shared_ptr<const MappedFile> open_content(const path& file) {
   auto mapped = MappedFile::open(file);

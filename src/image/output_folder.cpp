@@ -2,6 +2,7 @@
 
 #include "core/error.h"
 #include "core/replace_file.h"
+#include "core/text.h"
 #include "formats/npy.h"
 
 namespace lamina {
@@ -23,11 +24,6 @@ std::string safe_stem(std::string name) {
   }
   if (name.empty() || name.front() == '.' || name.front() == '-') return '_' + name;
   return name;
-}
-
-std::string lower_case(std::string text) {
-  for (char& letter : text) letter = static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
-  return text;
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "optimizer/calibration_set.h"
 
 #include "core/error.h"
+#include "core/text.h"
 #include "formats/npy.h"
 #include "image/batch.h"
 
@@ -13,9 +14,7 @@ constexpr size_t kMaxFiles = 1000;
 constexpr size_t kFewFiles = 16;
 
 bool is_picture(const fs::path& file) {
-  std::string ending = file.extension();
-  for (char& letter : ending)
-    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  const std::string ending = lower_case(file.extension().string());
   return ending == ".jpg" || ending == ".jpeg" || ending == ".png" || ending == ".webp";
 }
 

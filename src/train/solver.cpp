@@ -9,6 +9,7 @@
 #include <cmath>
 
 #include "core/error.h"
+#include "core/text.h"
 
 namespace lamina::train {
 namespace {
@@ -21,9 +22,8 @@ constexpr auto kPolicies = std::to_array<std::string_view>(
 
 template <class Choice, class Names>
 Choice parse_choice(std::string_view role, const Names& names, std::string_view name) {
-  const auto lower = [](unsigned char letter) { return std::tolower(letter); };
   for (size_t index = 0; index < names.size(); ++index) {
-    if (std::ranges::equal(names[index], name, {}, lower, lower)) return static_cast<Choice>(index);
+    if (lower_case(names[index]) == lower_case(name)) return static_cast<Choice>(index);
   }
   fail("{} is '{}', expected one of {}", role, name, fmt::join(names, ", "));
 }

@@ -7,6 +7,7 @@
 #include <cctype>
 
 #include "core/error.h"
+#include "core/text.h"
 #include "formats/tensorflow/functions.h"
 #include "formats/tensorflow/tensor_reader.h"
 #include "formats/text_proto.h"
@@ -44,9 +45,7 @@ bool contains(const List& list, std::string_view name) {
 }
 
 std::string type_name(schema::Type type) {
-  std::string name = schema::Type_Name(type).substr(std::string_view("DT_").size());
-  std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
-  return name;
+  return lower_case(schema::Type_Name(type).substr(std::string_view("DT_").size()));
 }
 
 dataflow::Attribute list_value(const schema::Value::List& list) {

@@ -25,7 +25,7 @@ ValueId matrix_to_dense(Rewriter& rewriter, const Node& node) {
 // The gradient of such a pair takes no pass of its own for the clamp.
 ValueId clamp_into_normalize(Rewriter& rewriter, const Node& node) {
   const auto* unary = op_of<Unary>(&node);
-  const bool fits = unary != nullptr && gradient::is_clamp(unary->function) &&
+  const bool fits = unary != nullptr && is_clamp(unary->function) &&
                     is_op<Normalize>(rewriter.writer(node.inputs[0]));
   return fits ? fuse_activation(rewriter, node) : kAbsent;
 }

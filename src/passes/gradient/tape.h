@@ -1,5 +1,6 @@
 #pragma once
 
+#include "graph/ops/clamp.h"
 #include "passes/is_op.h"
 
 namespace lamina::gradient {
@@ -83,9 +84,5 @@ void differentiate(Tape& tape, const Concat& op, ValueId dy);
 void differentiate(Tape& tape, const Pad& op, ValueId dy);
 void differentiate(Tape& tape, const Gather& op, ValueId dy);
 void differentiate(Tape& tape, const Resize& op, ValueId dy);
-
-inline bool is_clamp(const Activation& function) {
-  return function.kind == Activation::Kind::relu || function.kind == Activation::Kind::clip;
-}
 
 }  // namespace lamina::gradient

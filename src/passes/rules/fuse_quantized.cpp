@@ -1,3 +1,4 @@
+#include "graph/ops/clamp.h"
 #include "passes/quantized.h"
 #include "passes/rules/rules.h"
 
@@ -15,9 +16,7 @@ ValueId store_in_producer(Rewriter& rewriter, const Node& producer, const Quanti
 bool can_store(const Node* node) {
   const auto* conv = op_of<QuantizedConv>(node);
   if (conv == nullptr) return is_op<QuantizedPool>(node);
-  const Activation::Kind kind = conv->activation.kind;
-  return conv->activation.is_identity() || kind == Activation::Kind::relu ||
-         kind == Activation::Kind::clip;
+  return at_most_clamps(conv->activation);
 }
 
 // Whether a Quantize of the value would cost no step, or no floats.

@@ -124,12 +124,6 @@ std::string span_of(const Words& words, size_t first, size_t last) {
   return first < last ? std::string(words[first].begin(), words[last - 1].end()) : "";
 }
 
-std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& c : lower) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-  return lower;
-}
-
 bool remove_prefix(std::string_view& text, std::string_view prefix) {
   if (!text.starts_with(prefix)) return false;
   text.remove_prefix(prefix.size());

@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "core/text.h"
+
 namespace lamina::readers {
 
 struct Line {
@@ -47,8 +49,6 @@ std::string span_of(const Words& words, size_t first, size_t last);
 inline bool contains(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
 }
-
-std::string lower_case(std::string_view text);  // of A to Z
 
 // These say whether the affix was there.
 bool remove_prefix(std::string_view& text, std::string_view prefix);

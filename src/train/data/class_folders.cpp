@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "core/error.h"
+#include "core/text.h"
 #include "train/random.h"
 
 namespace lamina::train {
@@ -18,9 +19,7 @@ bool is_picture(const fs::path& path) {
   static constexpr auto kEndings =
       std::to_array<std::string_view>({".jpg", ".jpeg", ".jfif", ".png", ".webp", ".avif", ".bmp",
                                        ".gif", ".heic", ".pgm", ".ppm", ".tif", ".tiff"});
-  std::string ending = path.extension().string();
-  for (char& letter : ending)
-    letter = static_cast<char>(std::tolower(static_cast<uint8_t>(letter)));
+  const std::string ending = lower_case(path.extension().string());
   return std::ranges::find(kEndings, ending) != kEndings.end();
 }
 

@@ -12,6 +12,8 @@ namespace {
 
 // As kMaxAmplification, for int16, whose error is then still that of a direct sum in bfloat16.
 constexpr double kMaxInt16Amplification = 14;
+// Between bytes it may be twice that, which is still well below their own rounding.
+constexpr double kMaxQuantizedAmplification = 28;
 
 double amplification(const ConvProblem& problem, Pair tile) {
   const auto on = [&](int axis) {
@@ -24,7 +26,8 @@ double amplification(const ConvProblem& problem, Pair tile) {
 bool suits(Product product, const ConvProblem& problem, Pair tile) {
   const bool int16 = product == Product::int16 || product == Product::int16_mixed;
   if (tile == Pair{1, 1}) return !problem.quantized;
-  if (is_narrow(product)) return int16 && amplification(problem, tile) <= kMaxInt16Amplification;
+  const double most = problem.quantized ? kMaxQuantizedAmplification : kMaxInt16Amplification;
+  if (is_narrow(product)) return int16 && amplification(problem, tile) <= most;
   // A mixed tile has one scale, which would let a loud group drown the others.
   return !problem.quantized && (product == Product::plain || problem.groups == 1);
 }

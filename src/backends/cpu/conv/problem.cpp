@@ -4,6 +4,7 @@
 
 #include "backends/cpu/ops/copy_matrix.h"
 #include "core/math.h"
+#include "graph/ops/clamp.h"
 
 namespace lamina::cpu {
 namespace {
@@ -15,11 +16,6 @@ void describe_pictures(const Task& task, const Window& window, ConvProblem& prob
   problem.input_size = {input[2], input[3]};
   problem.output_size = {output[2], output[3]};
   problem.window = window;
-}
-
-bool is_clamp(const Activation& activation) {
-  using Kind = Activation::Kind;
-  return activation.is_identity() || activation.kind == Kind::relu || activation.kind == Kind::clip;
 }
 
 ConvProblem::FilterReader constant_filters(const Tensor& weights, int64_t size) {
@@ -53,7 +49,7 @@ std::optional<ConvProblem> ConvProblem::of(const Task& task) {
     problem.groups = conv->groups;
     activations = {conv->activation};
   } else if (const auto* integer = std::get_if<QuantizedConv>(&task.op)) {
-    if (integer->output && !is_clamp(integer->activation)) return {};
+    if (integer->output && !at_most_clamps(integer->activation)) return {};
     describe_pictures(task, integer->window, problem);
     problem.groups = integer->groups;
     problem.quantized = {*integer, task.input(kWeightScales)->constant.value(),

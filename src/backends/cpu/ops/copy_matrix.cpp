@@ -101,17 +101,20 @@ void transpose_squares(const float* from, int64_t from_pitch, float* to, int64_t
 }
 
 // Weaves two to four planes into pixels. The last vector overlaps the one before it.
-void interleave(const float* from, int64_t pitch, float* to, int64_t pixels, int64_t planes) {
+template <class Element>
+void interleave(const Element* from, int64_t pitch, Element* to, int64_t pixels, int64_t planes) {
+  const hn::CappedTag<Element, kLanes> tag;
   for (int64_t next = 0; next < pixels; next += kLanes) {
     const int64_t pixel = std::min(next, pixels - kLanes);
-    const auto plane = [&](int index) HWY_ATTR { return load(from + index * pitch + pixel); };
-    float* target = to + pixel * planes;
+    const auto plane = [&](int index)
+                           HWY_ATTR { return hn::LoadU(tag, from + index * pitch + pixel); };
+    Element* target = to + pixel * planes;
     if (planes == 2) {
-      hn::StoreInterleaved2(plane(0), plane(1), kFloats, target);
+      hn::StoreInterleaved2(plane(0), plane(1), tag, target);
     } else if (planes == 3) {
-      hn::StoreInterleaved3(plane(0), plane(1), plane(2), kFloats, target);
+      hn::StoreInterleaved3(plane(0), plane(1), plane(2), tag, target);
     } else {
-      hn::StoreInterleaved4(plane(0), plane(1), plane(2), plane(3), kFloats, target);
+      hn::StoreInterleaved4(plane(0), plane(1), plane(2), plane(3), tag, target);
     }
   }
 }
@@ -134,9 +137,21 @@ void deinterleave(const float* from, float* to, int64_t pitch, int64_t pixels, i
   }
 }
 
+bool is_few(int64_t planes) { return planes >= 2 && planes <= 4; }
+
+void copy_bytes(const void* from, Steps from_steps, void* to, Steps to_steps, int64_t rows,
+                int64_t columns) {
+  if (is_few(columns) && rows >= kLanes && from_steps.row == 1 && to_steps.column == 1 &&
+      to_steps.row == columns) {
+    interleave(static_cast<const uint8_t*>(from), from_steps.column, static_cast<uint8_t*>(to),
+               rows, columns);
+  } else {
+    copy_elements<uint8_t>(from, from_steps, to, to_steps, rows, columns);
+  }
+}
+
 void transpose(const float* from, int64_t from_pitch, float* to, int64_t to_pitch, int64_t rows,
                int64_t columns) {
-  const auto is_few = [](int64_t planes) { return planes >= 2 && planes <= 4; };
   if (is_few(columns) && to_pitch == columns && rows >= kLanes) {
     interleave(from, from_pitch, to, rows, columns);
   } else if (is_few(rows) && from_pitch == rows && columns >= kLanes) {
@@ -166,7 +181,7 @@ void copy_floats(const void* from, Steps from_steps, void* to, Steps to_steps, i
 
 CopyMatrix matrix_copier(DType dtype) {
   switch (size_of(dtype)) {
-    case sizeof(uint8_t): return copy_elements<uint8_t>;
+    case sizeof(uint8_t): return copy_bytes;
     case sizeof(uint16_t): return copy_elements<uint16_t>;
     case sizeof(uint64_t): return copy_elements<uint64_t>;
     default: return copy_floats;
