@@ -118,8 +118,12 @@ void Staging::stage_pixels(const std::byte* input, int64_t line, Range columns,
       copy_(&zero, {0, 0}, out + bytes(padding.begin * steps.row), steps, padding.size(),
             problem_.channels);
     }
-    copy_(data, {block_[1] * problem_.input_pitch, 1}, out + bytes(real.begin * steps.row), steps,
-          real.size(), problem_.channels);
+    const int64_t pitch = block_[1] * problem_.input_pitch;
+    const int64_t joined = pitch == problem_.channels && pitch == steps.row ? real.size() : 1;
+    if (real.size() > 0) {
+      copy_(data, {pitch, 1}, out + bytes(real.begin * steps.row), steps, real.size() / joined,
+            problem_.channels * joined);
+    }
     out += bytes(problem_.channels);
   }
 }

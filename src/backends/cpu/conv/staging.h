@@ -6,15 +6,17 @@
 namespace lamina::cpu {
 
 // Copies the part of the input that a job needs into its scratch, padded and channels-last. A
-// planar input needs that. Staging can also split the input into its phases: each block of stride x
-// stride pixels becomes one pixel with that many times the channels, which turns a strided
-// convolution into one of stride 1 with a smaller window, fit for Winograd's algorithm.
+// planar input needs that, and with few channels it makes each row of a window one run. Staging can
+// also split the input into its phases: each block of stride x stride pixels becomes one pixel with
+// that many times the channels, which turns a strided convolution into one of stride 1 with a
+// smaller window, fit for Winograd's algorithm.
 class Staging {
  public:
   Staging(const ConvProblem& problem, bool phases);
 
   static bool is_needed(const ConvProblem& problem, bool phases) {
-    return phases || problem.is_planar();
+    const bool thin = problem.channels <= kMaxPlanarChannels && problem.groups == 1;
+    return phases || problem.is_planar() || (thin && problem.window.is_padded());
   }
 
   // The convolution that gives the same outputs from the staged input.
