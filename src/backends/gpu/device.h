@@ -136,6 +136,9 @@ class Device {
   // Whether candidates are measured. If not, the first is the one to use.
   virtual bool tunes() const { return true; }
 
+  // Whether several queues may change one buffer at once, which OpenCL 1.2 leaves undefined.
+  virtual bool overlaps_copies() const { return false; }
+
   // Both throw, with the amount, if there is not enough.
   virtual Memory allocate(size_t bytes) = 0;
   virtual Memory allocate_pinned(size_t bytes) = 0;
@@ -149,6 +152,8 @@ class Device {
   // Any that the driver has beside the shared kernels.
   virtual std::vector<Candidate> weight_gradients(const Convolution&) { return {}; }
 };
+
+inline double gigabytes(size_t bytes) { return static_cast<double>(bytes) / 1e9; }
 
 std::shared_ptr<Backend> make_backend(std::shared_ptr<Device> device, Precision precision);
 

@@ -37,8 +37,8 @@ class GpuExecutor final : public Executor {
         bytes_(round_up(schedule.arena_bytes, kArenaAlignment)),
         ports_(device, schedule),
         queue_(device.make_queue()),
-        uploads_(device.make_queue()),
-        downloads_(device.make_queue()) {
+        uploads_(device.overlaps_copies() ? device.make_queue() : queue_),
+        downloads_(device.overlaps_copies() ? device.make_queue() : queue_) {
     reserve_scratch();
     memory_ = device.allocate(bytes_);
     stretches_ = cut(kStretchBytes);
@@ -268,9 +268,9 @@ class GpuExecutor final : public Executor {
   std::vector<size_t> prepared_;
   Memory memory_;
   Ports ports_;
-  std::unique_ptr<Queue> queue_;
-  std::unique_ptr<Queue> uploads_;
-  std::unique_ptr<Queue> downloads_;
+  std::shared_ptr<Queue> queue_;
+  std::shared_ptr<Queue> uploads_;
+  std::shared_ptr<Queue> downloads_;
   std::vector<Stretch> stretches_;
   Program overlapped_;
   Program timed_;

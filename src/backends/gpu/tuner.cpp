@@ -9,6 +9,7 @@
 #include "backends/gpu/kernels/source.h"
 #include "backends/gpu/parallel.h"
 #include "backends/reference/elements.h"
+#include "core/error.h"
 
 namespace lamina::gpu {
 namespace {
@@ -61,7 +62,7 @@ class Trial {
   // The start of the last output.
   std::vector<double> result(const Routine& routine) {
     constexpr int64_t kCompared = 1 << 16;
-    if (in_place_) fill(views_.size() - 1);
+    fill(views_.size() - 1);  // or a candidate that writes nothing would pass
     packing_each_time(routine).launch(*queue_, arguments_);
     const View& view = views_.back();
     Tensor start = Tensor::uninitialized({view.dtype, {std::min(reach(view).end, kCompared)}});
@@ -214,8 +215,18 @@ Routine Tuner::search(const Convolution& convolution, const std::string& key) {
     if (std::optional<Routine> routine = build_first(all, fastest)) return *routine;
   }
 
+  // A driver may refuse to compile or launch a large tile. Only the first candidate is needed.
+  const auto unless_refused = [](size_t index, const auto& attempt) {
+    try {
+      attempt();
+    } catch (const Error&) {
+      if (index == 0) throw;
+    }
+  };
   std::vector<std::optional<Routine>> built(all.size());
-  in_parallel(all.size(), all.size(), [&](size_t index) { built[index] = all[index].build(); });
+  in_parallel(all.size(), all.size(), [&](size_t index) {
+    unless_refused(index, [&] { built[index] = all[index].build(); });
+  });
   size_t scratch_bytes = 0;
   for (const std::optional<Routine>& routine : built) {
     if (routine) scratch_bytes = std::max(scratch_bytes, packing_each_time(*routine).scratch_bytes);
@@ -228,9 +239,12 @@ Routine Tuner::search(const Convolution& convolution, const std::string& key) {
   std::vector<std::pair<double, size_t>> ranking;
   for (size_t index = 0; index < all.size(); ++index) {
     if (!built[index]) continue;
-    const bool right = index == 0 || agree(trial.result(*built[index]), expected,
-                                           tolerance_of(convolution, precision_));
-    ranking.emplace_back(right ? trial.time_ms(*built[index], convolution.fixed) : INFINITY, index);
+    unless_refused(index, [&] {
+      const bool right = index == 0 || agree(trial.result(*built[index]), expected,
+                                             tolerance_of(convolution, precision_));
+      ranking.emplace_back(right ? trial.time_ms(*built[index], convolution.fixed) : INFINITY,
+                           index);
+    });
   }
   std::sort(ranking.begin(), ranking.end());
   std::string table;

@@ -16,8 +16,6 @@ int attribute(CUdevice_attribute name) {
   return value;
 }
 
-double gigabytes(size_t bytes) { return static_cast<double>(bytes) / 1e9; }
-
 // A compiled kernel with its grid.
 class Program {
  public:
@@ -104,6 +102,7 @@ class CudaDevice final : public Device {
   size_t cache_bytes() const override { return attribute(CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE); }
 
   int units() const override { return chip_.multiprocessors; }
+  bool overlaps_copies() const override { return true; }
 
   Memory allocate(size_t bytes) override {
     enter_context();

@@ -11,8 +11,6 @@
 namespace lamina::gpu::opencl {
 namespace {
 
-double gigabytes(size_t bytes) { return static_cast<double>(bytes) / 1e9; }
-
 // What one of the driver's listing functions gives, or nothing if it fails.
 template <class Item, class List>
 std::vector<Item> listed(const List& list) {
@@ -137,6 +135,9 @@ void check(cl_int status, std::string_view doing) {
   // Many drivers find memory for a buffer only when it is first used.
   if (status == CL_MEM_OBJECT_ALLOCATION_FAILURE || status == CL_OUT_OF_HOST_MEMORY) {
     fail("the device ran out of memory while {}; try a smaller batch", doing);
+  }
+  if (status == CL_OUT_OF_RESOURCES) {
+    fail("the device ran out of memory or another resource while {}; try a smaller batch", doing);
   }
   fail("OpenCL failed while {}: error {}", doing, status);
 }
