@@ -53,8 +53,8 @@ void add_model(Command& command, ModelArguments& model, Sweep* sweep) {
     sweep ? command.option(name, sweep->*several, value + ",...", help)
           : command.option(name, one, value, help);
   };
-  command.option("MODEL", model.name, "", "An .onnx, .prototxt, .pb or .pbtxt file, or zoo:NAME").required =
-      true;
+  command.option("MODEL", model.name, "", "An .onnx, .prototxt, .pb or .pbtxt file, or zoo:NAME")
+      .required = true;
   const std::string group = std::exchange(command.group, "Model");
   command.option("--weights", options.weights, "FILE", "A .caffemodel (default: the model's name)");
   sweepable("--batch", options.batch, &Sweep::batches, "N", "The batch size");

@@ -95,8 +95,9 @@ Rows rows_by_step(const std::vector<SourceLayer>& layers, const std::vector<Step
   for (size_t index = 0; index < steps.size();) {
     const StepInfo& step = steps[index];
     std::vector<size_t> members{index};
-    while (++index < steps.size() && joins && same_layer(steps[index], step))
+    for (++index; index < steps.size() && joins && same_layer(steps[index], step); ++index) {
       members.push_back(index);
+    }
     const StepInfo& last = steps[members.back()];
     LayerRecord row{.name = step.name, .type = step.type, .shapes = last.shapes};
     if (members.size() > 1) row.type = layers.at(step.layers.front()).type;

@@ -254,8 +254,9 @@ Plan::Plan(Graph graph, std::shared_ptr<Backend> backend, const PlanOptions& opt
     Step& step = state.schedule.steps[index];
     step.name = info.name;
     if (!step.kernel) {
-      step.kernel = with_context(fmt::format("layer '{}' ({})", info.name, info.type),
-                                 [&] { return prepare(*state.backend, program.steps[index].task); });
+      step.kernel = with_context(fmt::format("layer '{}' ({})", info.name, info.type), [&] {
+        return prepare(*state.backend, program.steps[index].task);
+      });
     }
     info.kernel = step.kernel->info();
   }

@@ -148,6 +148,7 @@ void check_supported(const Net& net, const Cut& part) {
                       is_source(net.layers[index]) || find_rule(spec.type()) != nullptr});
   }
   std::vector<std::string> inputs;
+  inputs.reserve(part.inputs.size());
   for (const BlobId id : part.inputs) inputs.push_back(net.blobs[id].name);
   refuse_unsupported(layers, inputs);
   for (const size_t index : part.layers) {

@@ -44,7 +44,7 @@ void gather(const ConvProblem& problem, const std::byte* source, Range pixels, R
             float* rows, int64_t row_words) {
   const auto* input = reinterpret_cast<const Element*>(source);
   auto* to = reinterpret_cast<Element*>(rows);
-  const int64_t to_pitch = row_words * int64_t{sizeof(float) / sizeof(Element)};
+  const int64_t to_pitch = std::is_same_v<Element, float> ? row_words : 4 * row_words;
   const Vec padding =
       splat(std::bit_cast<float>(static_cast<uint32_t>(problem.zero_point()) * 0x01010101U));
   const Window& window = problem.window;

@@ -80,7 +80,7 @@ class PackedWeights {
   // Writes the panel's floats of each slab to place(slab).
   void fill_panel(int64_t panel, const float* filters, const MakeRows& make_rows,
                   const std::function<float*(const Slab&)>& place) const;
-  void narrow_panel(int64_t panel, const float* filters, const MakeRows& make_rows,
+  void narrow_panel(int64_t index, const float* filters, const MakeRows& make_rows,
                     int32_t zero_point);
   void find_gains(const std::vector<RowSize>& sizes, int64_t filter_size, const RowOfEntry& row_of);
   void scale_panel(int64_t index);
