@@ -56,12 +56,11 @@ class Case:
         if file_format == "ncnn":  # it takes a batch one picture at a time
             single = replace(self, batch=1)
             return cached(single.folder / "ncnn", lambda out: to_ncnn(single.source(), out))
-        source = self.source()
-        if precision == "int8":
-            source = cached(self.folder / "int8", lambda out: to_int8(self.source(), out))
         if file_format == "mnn":
-            return cached(self.folder / f"mnn-{source.name}", lambda out: to_mnn(source, out))
-        return source
+            return cached(self.folder / "mnn", lambda out: to_mnn(self.source(), out))
+        if precision == "int8":
+            return cached(self.folder / "int8", lambda out: to_int8(self.source(), out))
+        return self.source()
 
     def _write_source(self, out: Path) -> None:
         path = out / "model.onnx"

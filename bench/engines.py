@@ -114,5 +114,5 @@ ENGINES = {
     "openvino": Engine("OpenVINO", "openvino", "onnx", open_openvino),
     "onnxruntime": Engine("ONNX Runtime", "onnxruntime", "onnx", open_onnxruntime, ("f32", "int8")),
     "ncnn": Engine("ncnn", "ncnn", "ncnn", open_ncnn, ("f32", "bf16")),
-    "mnn": Engine("MNN", "MNN", "mnn", open_mnn, ("f32", "int8")),
+    "mnn": Engine("MNN", "MNN", "mnn", open_mnn, ("f32",)),
 }
