@@ -281,6 +281,11 @@ TEST(Read, TrtexecTables) {
   EXPECT_THAT([] { read(replaced(kTrtexecLog, "399.20", "399,20")); }, fails_with("no comma"));
 }
 
+TEST(Read, RefusesCountersThatLackTheirHeader) {
+  EXPECT_THAT([] { read(kOpenVinoCsv.substr(kOpenVinoCsv.find("conv"))); },
+              ::testing::ThrowsMessage<Error>(HasSubstr("a header above this row")));
+}
+
 TEST(Read, GivesNoTotalForALogThatIsCutOff) {
   for (const std::string& log : {kOpenVinoCsv, kOpenVinoLog, kTrtexecLog, kNewerTrtexecLog}) {
     const Profile result = read(log.substr(0, log.find("Total")));

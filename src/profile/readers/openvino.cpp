@@ -97,8 +97,10 @@ Results merge_requests(Results requests) {
 Results read_openvino_log(const Log& log) {
   Results requests(1);
   std::optional<Header> header;
+  const Line* untitled = nullptr;  // a row that came before any header
   for (const Line& line : log.lines) {
     const bool is_header = Header::is_in(line, "layername", "realtime");
+    if (is_header && untitled != nullptr) untitled->expected("a header above this row");
     if (is_header) header.emplace(line);
     if (is_header || line.after("Performance counts for")) {
       if (!requests.back().layers.empty()) requests.emplace_back();
@@ -109,6 +111,8 @@ Results read_openvino_log(const Log& log) {
       requests.emplace_back();
     } else if (header) {
       read_csv_row(*header, line, requests.back());
+    } else if (untitled == nullptr && contains(line.text, "EXECUTED")) {
+      untitled = &line;
     }
   }
   return merge_requests(std::move(requests));
