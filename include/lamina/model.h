@@ -32,7 +32,7 @@ class Session;
 // A loaded network. Copies share it, and any number of threads may run it at once.
 class Model {
  public:
-  // `model` is an .onnx or .prototxt file, or "zoo:NAME".
+  // `model` is an .onnx, .prototxt, .pb or .pbtxt file, or "zoo:NAME".
   static Model load(const std::string& model, const LoadOptions& options = {});
 
   // A dimension that is not settled until a run is kFreeDim.

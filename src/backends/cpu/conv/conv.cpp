@@ -10,11 +10,6 @@
 namespace lamina::cpu {
 namespace {
 
-Machine machine_of(const Context& context) {
-  return {vector_lanes(), static_cast<int64_t>(caches().l2_bytes), context.pool.threads(),
-          fastest_product(), narrow_products(context.precision)};
-}
-
 std::optional<ConvProblem> team_problem(const Task& task) {
   const Op& op = task.op;
   if (!std::holds_alternative<Conv>(op) && !std::holds_alternative<SplitConv>(op) &&
@@ -27,6 +22,11 @@ std::optional<ConvProblem> team_problem(const Task& task) {
 }
 
 }  // namespace
+
+Machine machine_of(const Context& context) {
+  return {vector_lanes(), static_cast<int64_t>(caches().l2_bytes), context.pool.threads(),
+          fastest_product(), narrow_products(context.precision)};
+}
 
 std::vector<std::unique_ptr<Kernel>> make_convs_side_by_side(std::span<const Task* const> tasks,
                                                              Context& context) {

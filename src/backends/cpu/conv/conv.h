@@ -4,6 +4,8 @@
 
 namespace lamina::cpu {
 
+Machine machine_of(const Context& context);
+
 // The kernel that the cost model expects to be fastest for a Conv, SplitConv, Dense or
 // QuantizedConv. Null where ConvProblem::of gives nothing.
 std::unique_ptr<HostKernel> make_conv(const Task& task, Context& context);

@@ -1,11 +1,10 @@
 // The two algorithms of the weight gradient.
 #include <fmt/core.h>
 
-#include "backends/cpu/conv/probe.h"
+#include "backends/cpu/conv/conv.h"
 #include "backends/cpu/conv/transforms.h"
 #include "backends/cpu/gradient/gradient.h"
 #include "backends/cpu/gradient/weight_kernel.h"
-#include "backends/cpu/topology.h"
 
 namespace lamina::cpu {
 namespace {
@@ -185,8 +184,7 @@ std::unique_ptr<HostKernel> make_weight_gradient(const Task& task, Context& cont
   if (problem.groups > 1 && problem.channels * problem.filters == 1) {
     return make_depthwise_gradient(task, context);
   }
-  const Machine machine{vector_lanes(), static_cast<int64_t>(caches().l2_bytes),
-                        context.pool.threads(), fastest_product()};
+  const Machine machine = machine_of(context);
   return make_weight_gradient(problem, choose_gradient(problem, machine, context.direct_only),
                               context.pool);
 }
