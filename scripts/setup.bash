@@ -10,7 +10,10 @@ build_packages=(
   libboost-dev libjs-chart.js libsqlite3-dev libpq-dev libmd-dev ocl-icd-opencl-dev libclblast-dev
   liblmdb-dev libopenmpi-dev libstb-dev
 )
-test_packages=(libgtest-dev libgmock-dev python3-venv python3-dev chromium postgresql pocl-opencl-icd)
+test_packages=(
+  libgtest-dev libgmock-dev python3-venv python3-dev chromium postgresql pocl-opencl-icd zsh fish
+  groff-base dpkg-dev curl
+)
 unchecked_packages=()
 
 refuse() {

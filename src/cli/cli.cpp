@@ -3,15 +3,18 @@
 #include <new>
 
 #include "cli/command.h"
+#include "cli/completion.h"
 #include "cli/console.h"
 
 namespace lamina::cli {
 
 // Each is defined in the file of its name.
 Command compare_command();
+Command completion_command();
 Command devices_command();
 Command hub_command();
 Command inspect_command();
+Command manual_command(const std::vector<Command>& commands);
 Command optimize_command();
 Command profile_command();
 Command push_command();
@@ -21,11 +24,17 @@ Command train_command();
 
 int main(int argc, const char* const* argv) {
   try {
-    const std::vector<Command> commands{
+    std::vector<Command> commands{
         profile_command(),  // in the order of `lamina --help`
         run_command(),     inspect_command(), optimize_command(), train_command(),   show_command(),
         compare_command(), hub_command(),     push_command(),     devices_command(),
     };
+    commands.push_back(completion_command());
+    commands.push_back(manual_command(commands));
+    if (argc > 1 && std::string_view(argv[1]) == "--complete") {
+      print(complete(commands, std::vector<std::string>(argv + 2, argv + argc)));
+      return static_cast<int>(Status::done);
+    }
     return static_cast<int>(dispatch(commands, argc, argv));
   } catch (const std::bad_alloc&) {
     warn("out of memory");

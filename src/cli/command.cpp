@@ -1,5 +1,7 @@
 #include "cli/command.h"
 
+#include <fmt/ranges.h>
+
 #include <charconv>
 
 #include "core/error.h"
@@ -29,6 +31,17 @@ double parse_real(std::string_view text) {
   const auto value = whole_text_as<double>(text.substr(text.starts_with('+') ? 1 : 0));
   if (!value) fail("expected a number, got '{}'", text);
   return *value;
+}
+
+std::vector<std::string> Option::spellings() const {
+  if (is_positional()) return {};
+  const size_t comma = names.find(',');
+  if (comma == std::string::npos) return {names};
+  return {names.substr(0, comma), names.substr(comma + 1)};
+}
+
+std::string Option::full_help() const {
+  return choices.empty() ? help : fmt::format("{} [{}]", help, fmt::join(choices, ", "));
 }
 
 void Command::flag(const std::string& names, bool& target, const std::string& help, bool value) {

@@ -12,6 +12,9 @@
 // A command describes its arguments as data, so that only parser.cpp compiles the parser.
 namespace lamina::cli {
 
+inline constexpr const char* kSummary =
+    "Runs convolutional networks fast, and shows what each layer costs";
+
 enum class Status { done = 0, failed_comparison = 1, refused = 2 };
 
 // These throw unless all of `text` is a decimal number in range.
@@ -56,7 +59,13 @@ struct Option {
   bool repeats = false;  // also splits at commas, if `value` ends in ",..."
   bool required = false;
   std::vector<std::string> choices;
-  bool may_lack_value = false;  // which is then empty
+  bool may_lack_value = false;     // which is then empty
+  std::vector<std::string> hints;  // values for a shell to offer, where others are taken too
+
+  bool is_positional() const { return !names.starts_with('-'); }
+  bool is_list() const { return value.ends_with(",..."); }
+  std::vector<std::string> spellings() const;  // "-o" and "--output"; none if it is positional
+  std::string full_help() const;               // with the choices
 };
 
 struct Command {

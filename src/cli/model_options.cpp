@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "core/error.h"
+#include "formats/zoo/zoo.h"
 
 namespace lamina::cli {
 namespace {
@@ -49,12 +50,14 @@ void add_model(Command& command, ModelArguments& model, Sweep* sweep) {
     with_context(text, [&] { add_shape(options.shapes, text); });
   };
   const auto sweepable = [&](const std::string& name, auto& one, auto several,
-                             const std::string& value, const std::string& help) {
-    sweep ? command.option(name, sweep->*several, value + ",...", help)
-          : command.option(name, one, value, help);
+                             const std::string& value, const std::string& help) -> Option& {
+    return sweep ? command.option(name, sweep->*several, value + ",...", help)
+                 : command.option(name, one, value, help);
   };
-  command.option("MODEL", model.name, "", "An .onnx, .prototxt, .pb or .pbtxt file, or zoo:NAME")
-      .required = true;
+  Option& file = command.option("MODEL", model.name, "",
+                                "An .onnx, .prototxt, .pb or .pbtxt file, or zoo:NAME");
+  file.required = true;
+  file.hints = zoo::names();
   const std::string group = std::exchange(command.group, "Model");
   command.option("--weights", options.weights, "FILE", "A .caffemodel (default: the model's name)");
   sweepable("--batch", options.batch, &Sweep::batches, "N", "The batch size");
@@ -62,23 +65,28 @@ void add_model(Command& command, ModelArguments& model, Sweep* sweep) {
       .repeats = true;
   command.option("--inputs", options.inputs, "NAME,...", "Start the network at these tensors");
   command.option("--outputs", options.outputs, "NAME,...", "End the network at these tensors");
-  command.option("--device", options.device, "NAME", "One of `lamina devices` (default: cpu)");
+  command.option("--device", options.device, "NAME", "See `lamina devices` (default: cpu)")
+      .choices = {"cpu", "cuda", "opencl", "reference"};
   sweepable("--precision", options.precision, &Sweep::precisions, "NAME",
-            "The number format (default: f32)");
+            "The number format (default: f32)")
+      .choices = {"f32", "tf32", "bf16", "f16", "int8"};
   sweepable("--threads", options.threads, &Sweep::threads, "N", "Default: every core this may use");
-  command.option("--algorithms", options.algorithms, "NAME",
-                 "auto, or direct for plain convolutions only");
+  command
+      .option("--algorithms", options.algorithms, "NAME", "`direct` allows only plain convolutions")
+      .choices = {"auto", "direct"};
   command.group = group;
 }
 
 void add_preprocessing(Command& command, PreprocessOptions& options) {
   const std::string group = std::exchange(command.group, "Pictures");
-  command.option("--preprocess", options.preset, "PRESET",
-                 "imagenet, inception, caffe, unit or raw (default: the model's files)");
+  command.option("--preprocess", options.preset, "PRESET", "Default: what the model's files say")
+      .choices = {"imagenet", "inception", "caffe", "unit", "raw"};
   command.option("--resize", options.resize, "SIZE", "The shorter side, HEIGHTxWIDTH, or none");
   command.option("--crop", options.crop, "SIZE", "The centre's side, HEIGHTxWIDTH, or none");
-  command.option("--interpolation", options.interpolation, "NAME", "bilinear or bicubic");
-  command.option("--channels", options.channel_order, "ORDER", "rgb or bgr");
+  command.option("--interpolation", options.interpolation, "NAME", "For resizing").choices = {
+      "bilinear", "bicubic"};
+  command.option("--channels", options.channel_order, "ORDER", "What the model takes").choices = {
+      "rgb", "bgr"};
   command.option("--scale", options.scale, "X",
                  "Pixels in 0..255 become (pixel * scale - mean) / std");
   command.option("--mean", options.mean, "X,...", "One value, or one for each channel");

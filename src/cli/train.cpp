@@ -66,9 +66,12 @@ void add_fine_tuning(Command& command, Arguments& arguments) {
                  "Without it, the share of --data to test on (default: 0.1)");
   command.option("--freeze", settings.freeze, "LAYER",
                  "Keep the weights up to this layer, or `all` but the new head's");
-  command.option(
-      "--solver", [&settings](const std::string& name) { settings.rule = train::parse_rule(name); },
-      "NAME", "SGD, Nesterov, AdaGrad, RMSProp, AdaDelta or Adam, with one rate for all layers");
+  command
+      .option(
+          "--solver",
+          [&settings](const std::string& name) { settings.rule = train::parse_rule(name); }, "NAME",
+          "SGD, Nesterov, AdaGrad, RMSProp, AdaDelta or Adam, with one rate for all layers")
+      .hints = {"SGD", "Nesterov", "AdaGrad", "RMSProp", "AdaDelta", "Adam"};
   command.flag("--no-crop", settings.crop, "Do not zoom and crop pictures at random", false);
   command.flag("--no-mirror", settings.mirror, "Do not mirror pictures at random", false);
   add_preprocessing(command, settings.preprocess);

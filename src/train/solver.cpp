@@ -9,6 +9,7 @@
 #include <cmath>
 
 #include "core/error.h"
+#include "core/suggest.h"
 #include "core/text.h"
 
 namespace lamina::train {
@@ -25,7 +26,8 @@ Choice parse_choice(std::string_view role, const Names& names, std::string_view 
   for (size_t index = 0; index < names.size(); ++index) {
     if (lower_case(names[index]) == lower_case(name)) return static_cast<Choice>(index);
   }
-  fail("{} is '{}', expected one of {}", role, name, fmt::join(names, ", "));
+  fail("{} is '{}', expected one of {}{}", role, name, fmt::join(names, ", "),
+       did_you_mean(name, std::vector<std::string>(names.begin(), names.end())));
 }
 
 void check_count(std::string_view field, int64_t value, int64_t least) {

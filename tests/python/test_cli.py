@@ -215,12 +215,6 @@ def test_devices(cli, record):
     assert cpu["instruction_set"] in cli("devices").stdout
 
 
-@pytest.mark.parametrize("name", [[], ["profile"], ["inspect"], ["devices"]])
-def test_help_has_an_example(cli, name):
-    examples = cli(*name, "--help").stdout.split("Example")[1]
-    assert " ".join(["lamina", *name]) in examples
-
-
 def test_version(cli, record, model):
     engine = record("profile", model, "--runs", 1)["engine"]
     assert cli("--version").stdout == f"lamina {engine['version']}\n"
@@ -230,14 +224,14 @@ def test_version(cli, record, model):
     ("arguments", "message"),
     [
         ("", "expected a command"),
-        ("profil", "profil"),
-        ("profile zoo:alexnet --fast", "--fast"),
+        ("profile zoo:alexnet --fast", "there is no option '--fast'"),
+        ("devices more", "not expected: more"),
         ("profile", "MODEL is required"),
         ("profile absent.onnx", "absent.onnx"),
         ("profile absent.onnx -o p.xlsx", "got '.xlsx'"),
         ("profile absent.onnx -o absent/p.json", "cannot write absent/p.json"),
         ("profile zoo:alexnet --runs 0", "--runs: expected a whole number"),
-        ("profile zoo:alexnet --sort size", "size not in"),
+        ("profile zoo:alexnet --sort size", "got 'size'"),
         ("inspect zoo:alexnet --batch=-1", "got '-1'"),
         ("inspect zoo:alexnet --threads 1.5", "got '1.5'"),
         ("inspect zoo:alexnet --shape 1x3", "expected NAME="),

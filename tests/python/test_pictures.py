@@ -288,13 +288,13 @@ def test_grey_and_channels_last_inputs(feed, tmp_path):
     [
         ("", "--preprocess imagenet, inception, caffe, unit or raw"),
         ("--mean 1", "--preprocess imagenet"),
-        ("--preprocess vgg", "unknown preset 'vgg'"),
+        ("--preprocess vgg", "unit, raw, got 'vgg'"),
         ("--preprocess raw --mean 0,5", "2 values"),
         ("--preprocess raw --std 0", "std not 0"),
         ("--preprocess raw --resize 8x", "--resize is '8x'"),
         ("--preprocess raw --resize 4x4", "cannot crop 8x8 out of 4x4"),
         ("--preprocess raw --crop 4", "gives 4x4 pictures, but the model takes 8x8"),
-        ("--preprocess raw --interpolation area", "expected bilinear or bicubic"),
+        ("--preprocess raw --interpolation area", "bilinear, bicubic, got 'area'"),
     ],
 )
 def test_preprocessing_is_never_guessed(feed, tmp_path, options, cause):

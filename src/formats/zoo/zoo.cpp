@@ -1,8 +1,11 @@
 #include "formats/zoo/zoo.h"
 
+#include <fmt/ranges.h>
+
 #include <array>
 
 #include "core/error.h"
+#include "core/suggest.h"
 #include "formats/zoo/inception.h"
 #include "formats/zoo/writer.h"
 
@@ -202,8 +205,15 @@ constexpr auto kNetworks = std::to_array<Entry>({
 
 }  // namespace
 
+std::vector<std::string> names() {
+  std::vector<std::string> all;
+  all.reserve(kNetworks.size());
+  for (const Entry& entry : kNetworks) all.push_back(fmt::format("zoo:{}", entry.name));
+  return all;
+}
+
 std::variant<std::string, tensorflow::Definition> definition(std::string_view name) {
-  std::string names;
+  std::vector<std::string> others;
   for (const Entry& entry : kNetworks) {
     if (entry.name == name) {
       if (entry.graph != nullptr) return entry.graph();
@@ -212,9 +222,10 @@ std::variant<std::string, tensorflow::Definition> definition(std::string_view na
       net.layer("prob", "Softmax");
       return net.text();
     }
-    names += fmt::format("{}zoo:{}", names.empty() ? "" : ", ", entry.name);
+    others.emplace_back(entry.name);
   }
-  fail("there is no built-in network '{}'; there are {}", name, names);
+  fail("there is no built-in network '{}'; there are {}{}", name, fmt::join(names(), ", "),
+       did_you_mean(name, others));
 }
 
 }  // namespace lamina::zoo
