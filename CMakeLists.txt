@@ -12,10 +12,9 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
-# Where programs find the back ends that they load on demand.
+# Where programs find the modules that they load on demand.
 set(CMAKE_BUILD_RPATH ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
-set(CMAKE_INSTALL_RPATH $ORIGIN $ORIGIN/../lib)
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()
@@ -39,6 +38,8 @@ add_subdirectory(web)
 foreach(folder core graph backends passes formats runtime image profile optimizer train http hub cli)
   add_subdirectory(src/${folder})
 endforeach()
+
+include(cmake/install.cmake)
 
 if(LAMINA_PYTHON)
   add_subdirectory(python)

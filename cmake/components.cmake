@@ -8,6 +8,14 @@ function(lamina_library name)
   target_link_libraries(lamina_${name} PUBLIC ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
 endfunction()
 
+# Defines liblamina_NAME.so from the sources in ARGN. The library lamina_LOADER loads it on demand.
+function(lamina_module name loader)
+  add_library(lamina_${name} MODULE ${ARGN})
+  set_target_properties(lamina_${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+  add_dependencies(lamina_${loader} lamina_${name})
+  set_property(GLOBAL APPEND PROPERTY LAMINA_MODULES lamina_${name})
+endfunction()
+
 # Defines the test program NAME_test from the sources in and below the current folder.
 function(lamina_test name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)

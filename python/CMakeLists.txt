@@ -8,19 +8,14 @@ target_link_libraries(_lamina PRIVATE lamina_profile)
 target_compile_options(nanobind-static PRIVATE -w)
 
 if(SKBUILD)
+  set_target_properties(_lamina PROPERTIES INSTALL_RPATH $ORIGIN)
   install(TARGETS _lamina LIBRARY DESTINATION lamina)
-  # The program itself is the command, so no interpreter starts before it or holds back Ctrl-C.
-  install(TARGETS lamina RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR})
+  # No relative path leads from here to the command's copies in every installation.
   foreach(device cuda opencl)
     if(TARGET lamina_${device})
-      # The module and the command each look for it relative to themselves.
       install(TARGETS lamina_${device} LIBRARY DESTINATION lamina)
-      install(TARGETS lamina_${device} LIBRARY DESTINATION ${SKBUILD_DATA_DIR}/lib)
     endif()
   endforeach()
-  if(TARGET lamina_mpi)
-    install(TARGETS lamina_mpi LIBRARY DESTINATION ${SKBUILD_DATA_DIR}/lib)
-  endif()
 else()
   # Leaves an importable package in the build folder.
   set_target_properties(_lamina PROPERTIES LIBRARY_OUTPUT_DIRECTORY lamina)

@@ -75,3 +75,11 @@ build() {
   flock "$root/build" ninja -C "$root/build" -j "$(nproc)" "$@" </dev/null |
     sed -u -e '/^ninja: \(Entering\|no work\)/d' -e '/Re-checking globbed/d' >&2
 }
+
+# Builds the target $1. What scripts/test built is reused, but its stricter settings never stand in
+# the way.
+build_product() {
+  [[ -f $root/build/build.ninja ]] && build "$1" && return
+  configure -DLAMINA_WERROR=OFF -DLAMINA_TESTS=OFF -DLAMINA_PYTHON=OFF
+  build "$1" || refuse "Could not build the program"
+}

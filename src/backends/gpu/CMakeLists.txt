@@ -2,13 +2,6 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 lamina_library(gpu GLOBS kernels/*.cpp PUBLIC lamina_reference PRIVATE lamina_cpu)
 target_sources(lamina_gpu PRIVATE ${sources})  # GLOBS would reach into the drivers' folders
 
-# Defines the back end liblamina_NAME.so, which programs load on demand.
-function(lamina_module name)
-  add_library(lamina_${name} MODULE ${ARGN})
-  set_target_properties(lamina_${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
-  add_dependencies(lamina_backends lamina_${name})
-endfunction()
-
 option(LAMINA_OPENCL "Build the OpenCL module, if OpenCL and CLBlast are there" ON)
 if(LAMINA_OPENCL)
   add_subdirectory(opencl)

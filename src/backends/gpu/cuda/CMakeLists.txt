@@ -17,7 +17,7 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS implicit_gemm.cuh
 lamina_library(cuda_kernels GLOBS compiler.cpp implicit_gemm.cpp PUBLIC lamina_gpu CUDA::nvrtc)
 target_include_directories(lamina_cuda_kernels PRIVATE ${PROJECT_BINARY_DIR}/src)
 
-lamina_module(cuda cublas.cpp cudnn.cpp device.cpp driver.cpp trace.cpp)
+lamina_module(cuda backends cublas.cpp cudnn.cpp device.cpp driver.cpp trace.cpp)
 target_include_directories(lamina_cuda SYSTEM PRIVATE ${CUDNN_INCLUDE_DIR} ${CUPTI_INCLUDE_DIR})
 target_link_libraries(lamina_cuda PRIVATE lamina_cuda_kernels ${CUDNN_LIBRARY} CUDA::cublasLt
                                           CUDA::cuda_driver ${CMAKE_DL_LIBS})

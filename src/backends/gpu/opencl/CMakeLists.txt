@@ -6,7 +6,7 @@ if(NOT OpenCL_FOUND OR NOT CLBLAST_INCLUDE_DIR OR NOT CLBLAST_LIBRARY)
   return()
 endif()
 
-lamina_module(opencl clblast.cpp device.cpp driver.cpp program.cpp register_tiles.cpp)
+lamina_module(opencl backends clblast.cpp device.cpp driver.cpp program.cpp register_tiles.cpp)
 target_compile_definitions(lamina_opencl PRIVATE CL_TARGET_OPENCL_VERSION=120)
 target_include_directories(lamina_opencl SYSTEM PRIVATE ${CLBLAST_INCLUDE_DIR})
 target_link_libraries(lamina_opencl PRIVATE lamina_gpu OpenCL::OpenCL ${CLBLAST_LIBRARY})
