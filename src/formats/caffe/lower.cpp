@@ -7,16 +7,6 @@
 namespace lamina::caffe {
 namespace {
 
-const Rule* find_rule(std::string_view type) {
-  for (const auto rules :
-       {linear_rules(), normalization_rules(), elementwise_rules(), movement_rules(),
-        scoring_rules(), selection_rules(), detection_rules()}) {
-    const auto found = std::ranges::find(rules, type, &Rule::type);
-    if (found != rules.end()) return &*found;
-  }
-  return nullptr;
-}
-
 void check_bottom_count(size_t count, size_t least, size_t most) {
   if (count < least) fail("it has {} bottoms, expected at least {}", count, least);
   if (count > most) fail("it has {} bottoms, expected at most {}", count, most);
@@ -89,7 +79,7 @@ class Lowering {
   }
 
   Tops computed_tops(const Layer& layer, float gain) {
-    const Rule& rule = *find_rule(layer.spec.type());
+    const Rule& rule = rules().at(layer.spec.type());
     check_bottom_count(layer.bottoms.size(), rule.min_bottoms, rule.max_bottoms);
     Context context{layer.spec, {}, graph_, parameters_, gain};
     for (const BlobId id : layer.bottoms) context.bottoms.push_back(values_[id]);
@@ -145,7 +135,7 @@ void check_supported(const Net& net, const Cut& part) {
                       spec.type(),
                       {spec.bottom().begin(), spec.bottom().end()},
                       {spec.top().begin(), spec.top().end()},
-                      is_source(net.layers[index]) || find_rule(spec.type()) != nullptr});
+                      is_source(net.layers[index]) || rules().contains(spec.type())});
   }
   std::vector<std::string> inputs;
   inputs.reserve(part.inputs.size());

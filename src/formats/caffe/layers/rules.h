@@ -1,6 +1,7 @@
 #pragma once
 
 #include <limits>
+#include <map>
 #include <span>
 
 #include "formats/caffe/layers/context.h"
@@ -16,6 +17,9 @@ struct Rule {
   size_t min_bottoms = 1;
   size_t max_bottoms = 1;
 };
+
+// The rules of all the groups below, by type.
+const std::map<std::string_view, Rule>& rules();
 
 // Each is a file in this folder.
 std::span<const Rule> linear_rules();
