@@ -7,116 +7,15 @@
 
 #include "core/error.h"
 #include "graph/counted.h"
-#include "passes/layout/order.h"
 #include "passes/layout/program.h"
 #include "passes/optimize.h"
 #include "runtime/dataflow.h"
-#include "runtime/memory_plan.h"
+#include "runtime/locations.h"
 #include "runtime/side_by_side.h"
+#include "runtime/step_info.h"
 
 namespace lamina {
 namespace {
-
-Shape in_source_layout(Shape shape, const SourceLayer& layer) {
-  const auto is_so_already = [&](const TensorInfo& output) { return output.shape == shape; };
-  if (layer.channels_last && shape.size() == 4 &&
-      std::ranges::none_of(layer.outputs, is_so_already)) {
-    std::rotate(shape.begin() + 1, shape.begin() + 2, shape.end());
-  }
-  return shape;
-}
-
-StepInfo describe(const ProgramStep& step, const std::vector<SourceLayer>& layers) {
-  const Task& task = step.task;
-  StepInfo info{.name = std::string(op_name(task.op)), .layers = step.layers};
-  info.type = info.name;
-  if (!step.layers.empty()) {
-    const SourceLayer& first = layers.at(step.layers.front());
-    info.name = first.name;
-    if (!std::holds_alternative<Copy>(task.op)) info.type = first.type;
-  }
-  std::vector<std::optional<TensorType>> types;
-  types.reserve(task.inputs.size());
-  for (const std::optional<Operand>& input : task.inputs) {
-    types.push_back(input ? std::optional<TensorType>(input->view) : std::nullopt);
-    // Shape rules know nothing of narrowed activations.
-    if (input && is_floating(input->view.dtype)) types.back()->dtype = DType::f32;
-  }
-  info.flops = flops(task.op, Operands(std::move(types)));
-
-  for (auto address = step.inputs.begin(); address != step.inputs.end(); ++address) {
-    const bool repeated = std::find(step.inputs.begin(), address, *address) != address;
-    if (address->buffer == kNoBuffer || repeated) continue;
-    const View& view = task.input(address - step.inputs.begin())->view;
-    info.traffic_bytes += stored_size(view) * size_of(view.dtype);
-  }
-  for (const View& output : task.outputs) {
-    info.shapes.push_back(step.layers.empty()
-                              ? output.shape
-                              : in_source_layout(output.shape, layers[step.layers.front()]));
-    info.traffic_bytes += output.byte_size();
-  }
-  return info;
-}
-
-// A buffer counts from the first step that writes it to the last that reads it. The caller's inputs
-// never count, and its outputs count to the end.
-void count_memory(const Program& program, std::vector<StepInfo>& steps) {
-  std::vector<size_t> freed(steps.size());
-  for (const Buffer& buffer : program.buffers) {
-    if (buffer.first_step < 0 || buffer.space == Location::Space::input) continue;
-    steps[buffer.first_step].allocated_bytes += buffer.bytes;
-    if (buffer.space == Location::Space::arena) freed[buffer.last_step] += buffer.bytes;
-  }
-  size_t in_use = 0;
-  for (size_t index = 0; index < steps.size(); ++index) {
-    StepInfo& step = steps[index];
-    in_use += step.allocated_bytes;
-    step.peak_bytes = in_use + step.kernel.scratch_bytes;
-    in_use -= freed[index];
-    step.in_use_bytes = in_use;
-  }
-}
-
-void assign_locations(const Program& program, int overlap, Schedule& schedule) {
-  // Steps that reuse memory cannot overlap. Those with more data than this fill a device alone.
-  constexpr size_t kMaxOverlappedBytes = size_t{8} << 20;
-  std::vector<Lifetime> lifetimes;  // of the buffers, then of the scratch areas
-  for (const Buffer& buffer : program.buffers) {
-    const bool in_arena = buffer.space == Location::Space::arena && buffer.first_step >= 0;
-    int last_step = buffer.last_step;
-    // Nothing that a step reads may be reused by one beside it.
-    while (last_step + 1 < std::ssize(schedule.steps) &&
-           schedule.steps[last_step + 1].beside_previous)
-      ++last_step;
-    last_step += (buffer.bytes <= kMaxOverlappedBytes ? overlap : 0);
-    lifetimes.push_back({in_arena ? buffer.bytes : 0, buffer.first_step, last_step});
-  }
-  const size_t per_thread = lifetimes.size();
-  lifetimes.push_back({0, 0, std::max(static_cast<int>(schedule.steps.size()) - 1, 0)});
-  std::vector<size_t> scratch;  // each step's lifetime
-  for (int now = 0; now < std::ssize(schedule.steps); ++now) {
-    const KernelInfo info = schedule.steps[now].kernel->info();
-    scratch.push_back(info.per_thread_scratch ? per_thread : lifetimes.size());
-    if (!info.per_thread_scratch) lifetimes.push_back({0, now, now});
-    size_t& bytes = lifetimes[scratch.back()].bytes;
-    bytes = std::max(bytes, info.scratch_bytes);
-  }
-  const MemoryPlan memory = plan_memory(lifetimes);
-  const auto locate = [&](const Address& address) -> Location {
-    if (address.buffer == kNoBuffer) return {};
-    const Buffer& buffer = program.buffers[address.buffer];
-    return {buffer.space, buffer.port, memory.offsets[address.buffer] + address.offset};
-  };
-  schedule.arena_bytes = memory.bytes;
-  for (size_t index = 0; index < schedule.steps.size(); ++index) {
-    Step& step = schedule.steps[index];
-    for (const Address& input : program.steps[index].inputs) step.inputs.push_back(locate(input));
-    for (const Address& out : program.steps[index].outputs) step.outputs.push_back(locate(out));
-    step.scratch_offset = memory.offsets[scratch[index]];
-    step.scratch_bytes = lifetimes[scratch[index]].bytes;
-  }
-}
 
 // Weights are read late, so a few bytes of a definition can declare more than the machine holds.
 std::unique_ptr<Kernel> prepare(Backend& backend, const Task& task) {
@@ -152,15 +51,6 @@ void check_tensors(std::string_view role, std::span<const Tensor> tensors,
            to_string(tensor.shape()), to_string(port.dtype), to_string(port.shape));
     }
   }
-}
-
-StepInfo overhead(std::string name, std::string type, std::span<const TensorType> moved) {
-  StepInfo step{.name = std::move(name), .type = std::move(type), .is_overhead = true};
-  for (const TensorType& tensor : moved) {
-    step.shapes.push_back(tensor.shape);
-    step.traffic_bytes += tensor.byte_size();
-  }
-  return step;
 }
 
 // Pairs of a step and an output that it is the last to touch, in the order of the steps.
@@ -250,7 +140,7 @@ Plan::Plan(Graph graph, std::shared_ptr<Backend> backend, const PlanOptions& opt
   state.output_ports = graph.outputs;
   state.schedule.steps = put_side_by_side(program, *state.backend);
   for (size_t index = 0; index < program.steps.size(); ++index) {
-    StepInfo& info = state.steps.emplace_back(describe(program.steps[index], state.layers));
+    StepInfo& info = state.steps.emplace_back(describe_step(program.steps[index], state.layers));
     Step& step = state.schedule.steps[index];
     step.name = info.name;
     if (!step.kernel) {
@@ -263,11 +153,7 @@ Plan::Plan(Graph graph, std::shared_ptr<Backend> backend, const PlanOptions& opt
   assign_locations(program, traits.overlap, state.schedule);
   count_memory(program, state.steps);
   add_dataflow(program, state.schedule, traits.remote ? 1 : 0, state.steps);
-  if (traits.remote) {
-    state.overheads = {overhead("copy to device", "Transfer", state.schedule.inputs),
-                       overhead("copy from device", "Transfer", state.schedule.outputs),
-                       overhead("gaps", "Idle", {})};
-  }
+  if (traits.remote) state.overheads = describe_overheads(state.schedule);
 }
 
 Plan::~Plan() = default;
