@@ -125,11 +125,12 @@ Graph probed(Graph graph, const std::vector<ValueId>& values) {
 }
 
 std::vector<double> output_errors(Subject model, Subject truth, std::span<const Sample> samples) {
-  const Plan plan(std::move(model.graph), model.backend);
+  auto plan = std::make_unique<const Plan>(std::move(model.graph), model.backend);
   const Plan true_plan(std::move(truth.graph), truth.backend);
-  std::vector<ErrorSum> sums(plan.results().size());
+  std::vector<ErrorSum> sums(plan->results().size());
   for (const Sample& sample : samples) {
-    const std::vector<Tensor> got = plan.run(sample);
+    const std::vector<Tensor> got = plan->run(sample);
+    if (&sample == &samples.back()) plan.reset();  // so one sample needs one model's memory
     const std::vector<Tensor> expected = true_plan.run(sample);
     for (size_t index = 0; index < sums.size(); ++index)
       sums[index].add(got[index], expected.at(index));

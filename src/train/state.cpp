@@ -72,7 +72,13 @@ State initial_state(Course& course) {
 std::string serialize_state(const Course& course, const State& state,
                             const std::filesystem::path& weights_file) {
   const std::vector<Tensor> weights = all_weights(course.training.graph);
+  constexpr size_t kRoomForShape = 128;
+  size_t size = 4096;
+  for (const Tensor& tensor : weights) {
+    size += (tensor.byte_size() + kRoomForShape) * (state.history.size() + 1);
+  }
   std::string bytes;
+  bytes.reserve(size);  // growing would hold most of it twice
   const auto append = [&](const std::vector<Tensor>& tensors, auto add) {
     for (const Tensor& tensor : tensors) {
       SolverState part;
