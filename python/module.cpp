@@ -5,9 +5,8 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include <chrono>
-
 #include "arrays.h"
+#include "core/clock.h"
 #include "core/error.h"
 #include "profile/export.h"
 #include "profile/html.h"
@@ -96,7 +95,6 @@ nb::dict model_gradients(const Model& model, nb::handle inputs, nb::handle outpu
 
 // Lets Ctrl-C through. It seldom asks, since waiting for the GIL would disturb the timing.
 std::function<void()> signal_checker() {
-  using Clock = std::chrono::steady_clock;
   return [last = Clock::now()]() mutable {
     if (Clock::now() - last < std::chrono::milliseconds(200)) return;
     const nb::gil_scoped_acquire held;

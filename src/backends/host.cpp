@@ -1,18 +1,11 @@
 #include "backends/host.h"
 
-#include <chrono>
-
+#include "core/clock.h"
 #include "core/error.h"
 #include "core/pages.h"
 
 namespace lamina {
 namespace {
-
-using Clock = std::chrono::steady_clock;
-
-double milliseconds(Clock::duration time) {
-  return std::chrono::duration<double, std::milli>(time).count();
-}
 
 class HostExecutor final : public Executor {
  public:

@@ -1,7 +1,6 @@
 #include "runtime/session.h"
 
-#include <chrono>
-
+#include "core/clock.h"
 #include "core/error.h"
 #include "formats/layer_names.h"
 #include "runtime/backward.h"
@@ -11,14 +10,8 @@
 namespace lamina {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
 constexpr size_t kMaxCachedPlans = 8;
 constexpr size_t kMaxCachedBytes = size_t{1} << 30;
-
-double ms_since(Clock::time_point start) {
-  return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
-}
 
 void check_options(const LoadOptions& options) {
   if (options.batch && *options.batch < 1) {

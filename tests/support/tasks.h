@@ -99,6 +99,19 @@ inline ::testing::AssertionResult agrees(const Tensor& actual, const Tensor& exp
   return ::testing::AssertionSuccess();
 }
 
+// For sums that may cancel: an element's error is measured against itself plus the largest finite
+// one.
+inline void expect_agreement(const std::vector<Tensor>& actual, const std::vector<Tensor>& expected,
+                             double tolerance) {
+  for (size_t index = 0; index < expected.size(); ++index) {
+    float largest = 1;
+    for (const float value : expected[index].values<float>()) {
+      if (std::isfinite(value)) largest = std::max(largest, std::abs(value));
+    }
+    EXPECT_TRUE(agrees(actual[index], expected[index], tolerance, largest));
+  }
+}
+
 // A picture of an arena, with guard zones around everything in it. All bits that hold no input are
 // set, which is NaN in every floating type.
 class ArenaImage {

@@ -1,6 +1,5 @@
 #include "backends/gpu/executor.h"
 
-#include <chrono>
 #include <numeric>
 #include <utility>
 
@@ -8,13 +7,13 @@
 #include "backends/gpu/kernel.h"
 #include "backends/gpu/ports.h"
 #include "backends/gpu/stretches.h"
+#include "core/clock.h"
 #include "core/error.h"
 #include "core/math.h"
 
 namespace lamina::gpu {
 namespace {
 
-using Clock = std::chrono::steady_clock;
 using Program = std::vector<std::function<void()>>;  // a function for each stretch
 
 constexpr size_t kMaxPrivateScratch = size_t{4} << 20;
@@ -24,10 +23,6 @@ constexpr size_t kStretchBytes = size_t{32} << 20;
 enum Mark : uint8_t { kStart, kUploaded, kIdle, kFirstStep };
 
 const GpuKernel& kernel_of(const Step& step) { return static_cast<const GpuKernel&>(*step.kernel); }
-
-double ms_since(Clock::time_point start) {
-  return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
-}
 
 // Beside the ports, the device's memory holds the arena, and then the steps' scratch.
 class GpuExecutor final : public Executor {

@@ -19,19 +19,11 @@ class CpuGradients : public OnEachInstructionSet {
     check_random(count, [&](uint32_t seed) { return (OpCases(seed).*draw)(); }, tolerance);
   }
 
-  // An element's error is measured against itself plus the largest finite one.
   static void check(Backend& backend, const TaskCase& test, double tolerance) {
     const TaskResult result = run_task(backend, test);
     SCOPED_TRACE(describe(test.task) + ", " + result.kernel.name);
     EXPECT_NE(result.kernel.name, "reference");
-    const std::vector<Tensor> expected = test.expected();
-    for (size_t index = 0; index < expected.size(); ++index) {
-      float largest = 1;
-      for (const float value : expected[index].values<float>()) {
-        if (std::isfinite(value)) largest = std::max(largest, std::abs(value));
-      }
-      EXPECT_TRUE(agrees(result.outputs[index], expected[index], tolerance, largest));
-    }
+    expect_agreement(result.outputs, test.expected(), tolerance);
   }
 };
 

@@ -1,6 +1,6 @@
 #include <cfloat>
 
-#include "backends/cpu/backend.h"
+#include "backends/cpu/choosing_backend.h"
 #include "support/op_cases.h"
 
 namespace lamina::testing {
@@ -8,11 +8,8 @@ namespace {
 
 using Function = Activation::Kind;
 
-class CpuOps : public ::testing::TestWithParam<std::string> {
+class CpuOps : public OnEachInstructionSet {
  protected:
-  void SetUp() override { cpu::use_instruction_set(GetParam()); }
-  void TearDown() override { cpu::use_instruction_set(cpu::instruction_sets().front()); }
-
   void check(const TaskCase& test, double tolerance, double floor) {
     SCOPED_TRACE(describe(test.task));
     const TaskResult result = run_task(*backends_[runs_++ % backends_.size()], test);

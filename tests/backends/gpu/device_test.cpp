@@ -65,21 +65,13 @@ class Gpu : public ::testing::TestWithParam<Setting> {
     }
   }
 
-  // An element's error is measured against itself plus the largest finite one.
   void check_gradients(const std::function<TaskCase(uint32_t)>& draw, uint32_t count,
                        double tolerance) {
     for (uint32_t seed = 0; seed < cases(count) && !HasFailure(); ++seed) {
       const TaskCase test = draw(seed);
       const TaskResult result = run_task(*backend_, test);
       SCOPED_TRACE(fmt::format("seed {}, {}: {}", seed, result.kernel.name, describe(test.task)));
-      const std::vector<Tensor> expected = test.expected();
-      for (size_t index = 0; index < expected.size(); ++index) {
-        float largest = 1;
-        for (const float value : expected[index].values<float>()) {
-          if (std::isfinite(value)) largest = std::max(largest, std::abs(value));
-        }
-        EXPECT_TRUE(agrees(result.outputs[index], expected[index], tolerance, largest));
-      }
+      expect_agreement(result.outputs, test.expected(), tolerance);
     }
   }
 

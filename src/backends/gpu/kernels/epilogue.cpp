@@ -55,6 +55,9 @@ void add_epilogue(SourceWriter& writer, const Convolution& convolution) {
                 "EACH(l) v[l] = v[l] + shift[l] + added[l]; WRITE_OUTPUT(m, n, v); }");
 }
 
+namespace {
+
+// Takes the matrices and then the epilogue's arguments.
 Source generate_epilogue(const Convolution& convolution, int64_t parts) {
   constexpr int kThreads = 128;
   const int64_t lanes = output_lanes(convolution, kVectorBytes / sizeof(float));
@@ -78,6 +81,8 @@ Source generate_epilogue(const Convolution& convolution, int64_t parts) {
               ceil_div(sums.size() / parts / lanes, kThreads), kThreads)
       .named("epilogue");
 }
+
+}  // namespace
 
 Routine with_epilogue(const Routine& sum, const Convolution& convolution, int64_t parts,
                       Device& device) {

@@ -14,10 +14,8 @@ int64_t output_lanes(const Convolution& convolution, int64_t most);
 //   FINISH(m, n, v) does it all
 void add_epilogue(SourceWriter& writer, const Convolution& convolution);
 
-// Takes `parts` dense float32 matrices and then those arguments, and finishes the matrices' sum.
-Source generate_epilogue(const Convolution& convolution, int64_t parts);
-
-// Runs `sum` from the data and weights to such matrices, with its scratch, and then the epilogue.
+// Runs `sum` from the data and weights to `parts` dense float32 matrices, with its scratch, and
+// then the epilogue on their sum.
 Routine with_epilogue(const Routine& sum, const Convolution& convolution, int64_t parts,
                       Device& device);
 
