@@ -23,7 +23,8 @@ using namespace readers;
 
 constexpr size_t kMaxUnpackedFileBytes = size_t{4} << 30;
 constexpr size_t kMaxPipedBytes = size_t{256} << 20;
-constexpr size_t kMaxHeldBytes = size_t{64} << 20;  // of any format but a trace
+constexpr size_t kMaxLogBytes = size_t{64} << 20;
+constexpr size_t kMaxJsonBytes = size_t{256} << 20;  // of any but a trace
 
 template <class Input, class... Readers>
 Results first_to_read(const Input& input, Readers... candidates) {
@@ -32,10 +33,8 @@ Results first_to_read(const Input& input, Readers... candidates) {
   return results;
 }
 
-std::string_view held(std::string_view text) {
-  if (text.size() > kMaxHeldBytes) {
-    fail("expected a trace, or at most {} bytes, got {}", kMaxHeldBytes, text.size());
-  }
+std::string_view held(std::string_view text, size_t most) {
+  if (text.size() > most) fail("expected a trace, or at most {} bytes, got {}", most, text.size());
   return text;
 }
 
@@ -54,8 +53,8 @@ std::string_view find_json(std::string_view text) {
 
 Results read_json(std::string_view json) {
   if (is_trace(json)) return first_to_read(json, read_onnxruntime, read_pytorch);
-  return first_to_read(Node::parse(held(json)), read_record, read_ck_json, read_mlmodelscope_json,
-                       read_openvino_json, read_trtexec_json);
+  return first_to_read(Node::parse(held(json, kMaxJsonBytes)), read_record, read_ck_json,
+                       read_mlmodelscope_json, read_openvino_json, read_trtexec_json);
 }
 
 Results read_text(std::string_view text) {
@@ -65,14 +64,14 @@ Results read_text(std::string_view text) {
     fail("the file is binary or UTF-16, expected a profile or a log in UTF-8");
   }
   // A log may quote JSON, and a page's text may come before JSON.
-  const std::string_view json = find_json(text.substr(0, kMaxHeldBytes));
+  const std::string_view json = find_json(text.substr(0, kMaxLogBytes));
   const std::string_view before = text.substr(0, json.data() - text.data());
   const bool is_json_alone = !json.empty() && trim(before, " \t\r\n").empty();
   Results results;
-  if (!is_json_alone && (json.empty() || text.size() <= kMaxHeldBytes)) {
-    results =
-        first_to_read(Log(held(text)), read_ck_page, read_mlmodelscope_table, read_stat_summarizer,
-                      read_tf_benchmark, read_openvino_log, read_trtexec_log, read_caffe_log);
+  if (!is_json_alone && (json.empty() || text.size() <= kMaxLogBytes)) {
+    results = first_to_read(Log(held(text, kMaxLogBytes)), read_ck_page, read_mlmodelscope_table,
+                            read_stat_summarizer, read_tf_benchmark, read_openvino_log,
+                            read_trtexec_log, read_caffe_log);
   }
   if (results.empty() && !json.empty()) results = read_json(text.substr(before.size()));
   if (results.empty()) {

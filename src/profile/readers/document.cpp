@@ -13,7 +13,9 @@ namespace {
 // The ordered kind would take quadratic time over an object with many keys.
 using Json = nlohmann::json;
 
-constexpr size_t kMaxValues = 2'000'000;
+// Memory goes by the values, so a larger document may have only as many as a record of its size.
+constexpr size_t kValuesOfAnySize = 2'000'000;
+constexpr size_t kLeastBytesOfValue = 12;
 
 const Json& json_of(const std::shared_ptr<const void>& value) {
   static const Json absent;
@@ -32,8 +34,9 @@ Node::Node(std::shared_ptr<const void> value, std::string path)
 
 Node Node::parse(std::string_view text) {
   const auto starts_value = [](char c) { return c == ',' || c == '[' || c == '{'; };
-  if (std::cmp_greater(std::count_if(text.begin(), text.end(), starts_value), kMaxValues)) {
-    fail("expected JSON of at most {} values", kMaxValues);
+  const size_t most = std::max(kValuesOfAnySize, text.size() / kLeastBytesOfValue);
+  if (std::cmp_greater(std::count_if(text.begin(), text.end(), starts_value), most)) {
+    fail("expected at most {} values in JSON of this size", most);
   }
   const auto document = std::make_shared<Json>();
   try {
