@@ -28,6 +28,9 @@ std::shared_ptr<const MappedFile> MappedFile::open(const std::filesystem::path& 
     if (mapping == MAP_FAILED) fail_to_read(path);
     file->bytes_ = {static_cast<const char*>(mapping), size};
   }
+  if (file->bytes_.starts_with("version https://git-lfs.")) {
+    fail("{} is a Git LFS pointer, not the file itself: run `git lfs pull`", path.string());
+  }
   return file;
 }
 

@@ -1,15 +1,13 @@
 #include "formats/network.h"
 
-#include <algorithm>
-#include <cctype>
-
+#include "core/ending.h"
 #include "core/error.h"
 #include "core/mapped_file.h"
-#include "core/text.h"
 #include "formats/caffe/network.h"
 #include "formats/onnx/network.h"
 #include "formats/tensorflow/network.h"
 #include "formats/tensorflow/reader.h"
+#include "formats/wrong_file.h"
 #include "formats/zoo/zoo.h"
 
 namespace lamina {
@@ -19,27 +17,6 @@ using std::filesystem::path;
 
 constexpr std::string_view kZooPrefix = "zoo:";
 
-std::string ending(const path& file) { return lower_case(file.extension().string()); }
-
-std::shared_ptr<const MappedFile> open_content(const path& file) {
-  auto mapped = MappedFile::open(file);
-  if (mapped->bytes().empty()) fail("{} is empty", file.string());
-  if (mapped->bytes().starts_with("version https://git-lfs.")) {
-    fail("{} is a Git LFS pointer, not the file itself: run `git lfs pull`", file.string());
-  }
-  return mapped;
-}
-
-void check_caffe_weights(const path& weights) {
-  if (ending(weights) == ".prototxt") {
-    fail("{} is a network definition, but --weights takes a .caffemodel", weights.string());
-  }
-  if (ending(weights) == ".solverstate" || ending(weights) == ".h5") {
-    fail("{} is a solver's state or HDF5, but --weights takes a .caffemodel", weights.string());
-  }
-  open_content(weights);
-}
-
 std::unique_ptr<Network> open_caffe(std::string_view prototxt, NetworkInfo origin,
                                     OpenOptions options) {
   if (!options.weights && !origin.path.empty()) {
@@ -47,16 +24,16 @@ std::unique_ptr<Network> open_caffe(std::string_view prototxt, NetworkInfo origi
     std::error_code ignored;
     if (exists(symlink_status(beside, ignored))) options.weights = beside;
   }
-  if (options.weights) check_caffe_weights(*options.weights);
+  refuse_wrong_files({}, options.weights);
   origin.weights = options.weights.value_or(path());
   return caffe::open(prototxt, std::move(origin), options);
 }
 
 std::unique_ptr<Network> open_tensorflow(const path& file, const OpenOptions& options) {
-  const std::shared_ptr<const MappedFile> content = open_content(file);
+  const std::shared_ptr<const MappedFile> content = MappedFile::open(file);
   tensorflow::Definition graph = with_context(file.string(), [&] {
-    return ending(file) == ".pb" ? tensorflow::read_binary(*content)
-                                 : tensorflow::read_text(content->bytes());
+    return ending_of(file) == ".pb" ? tensorflow::read_binary(*content)
+                                    : tensorflow::read_text(content->bytes());
   });
   return tensorflow::open(std::move(graph),
                           {.name = file.stem().string(), .format = "tensorflow", .path = file},
@@ -77,22 +54,15 @@ std::unique_ptr<Network> open_built_in(const std::string& name, const OpenOption
                           std::move(origin), options);
 }
 
-[[noreturn]] void fail_on_caffemodel(const std::string& model, const OpenOptions& options) {
-  if (options.weights && ending(*options.weights) == ".prototxt") {
-    fail("the files are swapped: give {} as the model, with --weights {}",
-         options.weights->string(), model);
-  }
-  fail("{0} holds weights: give the network's .prototxt as the model, with --weights {0}", model);
-}
-
 }  // namespace
 
 std::unique_ptr<Network> open_network(const std::string& model, const OpenOptions& options) {
   if (model.starts_with(kZooPrefix)) return open_built_in(model.substr(kZooPrefix.size()), options);
   const path file = model;
-  const std::string kind = ending(file);
+  refuse_wrong_files(file, options.weights);
+  const std::string kind = ending_of(file);
   if (kind == ".prototxt") {
-    return open_caffe(open_content(file)->bytes(),
+    return open_caffe(MappedFile::open(file)->bytes(),
                       {.name = file.stem().string(), .format = "caffe", .path = file}, options);
   }
   const bool is_tensorflow = kind == ".pb" || kind == ".pbtxt";
@@ -100,18 +70,19 @@ std::unique_ptr<Network> open_network(const std::string& model, const OpenOption
     fail("{} holds its own weights; --weights is for Caffe networks", model);
   }
   if (is_tensorflow) return open_tensorflow(file, options);
-  if (kind == ".onnx") {
-    open_content(file);
-    return onnx::open(file, options);
-  }
+  if (kind == ".onnx") return onnx::open(file, options);
   if (kind == ".caffemodel") {
     const path definition = path(file).replace_extension(".prototxt");
     if (std::error_code ignored; options.weights || !exists(definition, ignored)) {
-      fail_on_caffemodel(model, options);
+      fail("{0} holds weights: give the network's .prototxt as the model, with --weights {0}",
+           model);
     }
     return open_network(definition, {file, options.inputs, options.outputs});
   }
-  fail("'{}' is not a model: expected an .onnx, .prototxt, .pb or .pbtxt file, or zoo:NAME", model);
+  fail(
+      "'{}' is not a model: expected an .onnx, .prototxt, .pb or .pbtxt file, or zoo:NAME. Rename "
+      "a Caffe definition, and export any other model to ONNX",
+      model);
 }
 
 }  // namespace lamina

@@ -31,6 +31,11 @@ class Diagnostics final : public google::protobuf::io::ErrorCollector {
 
  private:
   void error(int line, std::string_view text) {
+    if (text.starts_with("Interpreting non ascii")) {
+      text =
+          "a character outside quotes is not ASCII, such as a web page's no-break space or curly "
+          "quote";
+    }
     if (first_error.empty()) first_error = fmt::format("line {}: {}", line + 1, text);
   }
 

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "core/ending.h"
 #include "core/error.h"
 #include "formats/npy.h"
 #include "image/batch.h"
@@ -31,6 +32,12 @@ Argument split(const std::string& text, const std::vector<TensorInfo>& inputs) {
   if (equals != std::string::npos && text.ends_with(".npy") &&
       !std::filesystem::exists(text, error)) {
     fail("the model has no input '{}'; it has {}", text.substr(0, equals), list_names(inputs));
+  }
+  if (ending_of(text) == ".caffemodel" || ending_of(text) == ".prototxt") {
+    fail(
+        "{} is part of a model, not an input: give the .prototxt as the model, and the .caffemodel "
+        "with --weights",
+        text);
   }
   return {nullptr, text};
 }
@@ -62,7 +69,7 @@ Inputs parse_inputs(const Session& session, const std::vector<std::string>& argu
 
   Inputs inputs;
   for (const auto& [input, file] : named) {
-    const bool is_tensor = file.extension() == ".npy";
+    const bool is_tensor = ending_of(file) == ".npy";
     const bool has_pictures = !inputs.pictures.empty() && inputs.picture_input.name == input->name;
     if (inputs.tensors.contains(input->name) || (is_tensor && has_pictures)) {
       fail("{} is a second value for input '{}'", file.string(), input->name);

@@ -1,7 +1,7 @@
 #include "optimizer/calibration_set.h"
 
+#include "core/ending.h"
 #include "core/error.h"
-#include "core/text.h"
 #include "formats/npy.h"
 #include "image/batch.h"
 
@@ -14,8 +14,9 @@ constexpr size_t kMaxFiles = 1000;
 constexpr size_t kFewFiles = 16;
 
 bool is_picture(const fs::path& file) {
-  const std::string ending = lower_case(file.extension().string());
-  return ending == ".jpg" || ending == ".jpeg" || ending == ".png" || ending == ".webp";
+  const std::string ending = ending_of(file);
+  return ending == ".jpg" || ending == ".jpeg" || ending == ".jfif" || ending == ".png" ||
+         ending == ".webp";
 }
 
 std::vector<fs::path> spread(const std::vector<fs::path>& files, size_t most) {
@@ -34,7 +35,7 @@ CalibrationSet::CalibrationSet(const fs::path& folder) {
     const fs::path& file = entry->path();
     if (file.filename().string().starts_with('.')) {
       entry.disable_recursion_pending();
-    } else if (is_picture(file) || file.extension() == ".npy") {
+    } else if (is_picture(file) || ending_of(file) == ".npy") {
       files_.push_back(file);
     }
   }

@@ -23,7 +23,9 @@ TEST(OpenNetwork, NoticesFilesInTheWrongPlace) {
   expect_refused("a.caffemodel", "swapped", {.weights = "a.prototxt"});
   expect_refused("a.onnx", "holds its own weights", {.weights = "a.caffemodel"});
   expect_refused("zoo:alexnet", "is a network definition", {.weights = "a.prototxt"});
-  expect_refused("zoo:alexnet", "solver's state", {.weights = "a.solverstate"});
+  const TemporaryFolder folder;
+  expect_refused("zoo:alexnet", "solver's state",
+                 {.weights = folder.write("a.solverstate", std::string(8, '\0'))});
   expect_refused("zoo:alexnet", "cannot read a.caffemodel", {.weights = "a.caffemodel"});
 }
 

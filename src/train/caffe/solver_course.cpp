@@ -1,6 +1,8 @@
+#include "core/ending.h"
 #include "core/error.h"
 #include "formats/caffe/network.h"
 #include "formats/layer_names.h"
+#include "formats/wrong_file.h"
 #include "passes/gradient/parameters.h"
 #include "train/caffe/deploy.h"
 #include "train/caffe/lowering.h"
@@ -85,8 +87,10 @@ void add_test(Course& course, const SolverFile& file, const SolverFile::Net& tes
 
 Course solver_course(const Options& options) {
   const std::filesystem::path path = options.model;
-  if (options.model.starts_with("zoo:") || path.extension() == ".onnx" ||
-      path.extension() == ".pb") {
+  refuse_wrong_files(path, options.load.weights);
+  const std::string kind = ending_of(path);
+  if (options.model.starts_with("zoo:") || kind == ".onnx" || kind == ".pb" ||
+      kind == ".caffemodel") {
     fail("{} is a model: fine-tuning it needs --data DIR, with one sub-folder a class",
          options.model);
   }

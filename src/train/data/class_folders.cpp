@@ -2,11 +2,10 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <cmath>
 
+#include "core/ending.h"
 #include "core/error.h"
-#include "core/text.h"
 #include "train/random.h"
 
 namespace lamina::train {
@@ -19,8 +18,7 @@ bool is_picture(const fs::path& path) {
   static constexpr auto kEndings =
       std::to_array<std::string_view>({".jpg", ".jpeg", ".jfif", ".png", ".webp", ".avif", ".bmp",
                                        ".gif", ".heic", ".pgm", ".ppm", ".tif", ".tiff"});
-  const std::string ending = lower_case(path.extension().string());
-  return std::ranges::find(kEndings, ending) != kEndings.end();
+  return std::ranges::find(kEndings, ending_of(path)) != kEndings.end();
 }
 
 // Sorted, since a file system's own order would make runs differ.
