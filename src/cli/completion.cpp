@@ -13,7 +13,7 @@ constexpr std::string_view kBash = R"sh(_lamina() {
   local line=${COMP_LINE:0:COMP_POINT} words reply candidate
   read -a words <<<"$line"
   [[ $line == *[^\\][[:space:]] ]] && words+=("")
-  mapfile -t reply < <(lamina --complete "${words[@]:1}")
+  mapfile -t reply < <("$1" --complete "${words[@]:1}")
   # Bash replaces only what follows the last ":" or "=", which is $2.
   local kept=${words[-1]%"$2"}
   COMPREPLY=()
@@ -48,11 +48,13 @@ constexpr std::string_view kFish = R"sh(function __lamina_complete
     set -l word (commandline -ct)
     set -l reply (lamina --complete (commandline -opc)[2..] "$word")
     string join \n -- $reply[2..]
+    set -l kept (string match -r -- '.*=' "$word")
+    set -l path (string replace -r -- '.*=' '' "$word")
     switch $reply[1]
         case files
-            __fish_complete_path "$word"
+            string join \n -- "$kept"(__fish_complete_path "$path")
         case folders
-            __fish_complete_directories "$word"
+            string join \n -- "$kept"(__fish_complete_directories "$path")
     end
 end
 complete -c lamina -f -a '(__lamina_complete)'
@@ -108,11 +110,12 @@ std::string_view paths_taken_by(const Option& option) {
 std::string complete_value(const Option* option, const std::string& word, size_t start) {
   if (option == nullptr) return "none\n";
   if (option->is_list()) start = std::max(start, word.rfind(',') + 1);
-  std::string reply = fmt::format("{}\n", paths_taken_by(*option));
+  std::string lines;
   for (const std::string& value : option->choices.empty() ? option->hints : option->choices) {
-    reply += line_if_it_fits(word, word.substr(0, start) + value, "");
+    lines += line_if_it_fits(word, word.substr(0, start) + value, "");
   }
-  return reply;
+  const bool is_built_in = !lines.empty() && word.find(':') != std::string::npos;
+  return fmt::format("{}\n{}", is_built_in ? "none" : paths_taken_by(*option), lines);
 }
 
 std::string complete_argument(const Command& command, std::span<const std::string> before,

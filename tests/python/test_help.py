@@ -96,6 +96,9 @@ def test_every_option_is_completed(cli, helps):
 COMPLETIONS = {
     "prof": "profile",
     "profile zoo:goo": "profile zoo:googlenet",
+    "profile zoo:m": "profile zoo:mobilenet_v2",
+    "profile --weights=mo": "profile --weights=model.onnx",
+    "run model.onnx data=mo": "run model.onnx data=model.onnx",
     "profile --batch 8 zoo:vg": "profile --batch 8 zoo:vgg16",
     "profile --wide mo": "profile --wide model.onnx",
     "profile model.onnx --no-f": "profile model.onnx --no-fuse",
