@@ -1,10 +1,12 @@
 #include "cli/cli.h"
 
+#include <csignal>
 #include <new>
 
 #include "cli/command.h"
 #include "cli/completion.h"
 #include "cli/console.h"
+#include "core/memory.h"
 
 namespace lamina::cli {
 
@@ -23,6 +25,7 @@ Command show_command();
 Command train_command();
 
 int main(int argc, const char* const* argv) {
+  std::signal(SIGXFSZ, SIG_IGN);  // so that `ulimit -f` fails a write, as a full disk does
   try {
     std::vector<Command> commands{
         profile_command(),  // in the order of `lamina --help`
@@ -37,7 +40,7 @@ int main(int argc, const char* const* argv) {
     }
     return static_cast<int>(dispatch(commands, argc, argv));
   } catch (const std::bad_alloc&) {
-    warn("out of memory");
+    warn("out of memory: " + memory_room().describe());
   } catch (const std::exception& error) {
     warn(error.what());
   }

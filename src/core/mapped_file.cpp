@@ -2,12 +2,14 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <system_error>
 
 #include "core/error.h"
+#include "core/memory.h"
 
 namespace lamina {
 namespace {
@@ -16,15 +18,28 @@ namespace {
   fail("cannot read {}: {}", path.string(), std::generic_category().message(errno));
 }
 
+// A large ONNX model may keep each tensor in a file, and the usual soft limit is 1,024 files.
+int open_to_read(const std::filesystem::path& path) {
+  const int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  rlimit files{};
+  if (descriptor >= 0 || errno != EMFILE || getrlimit(RLIMIT_NOFILE, &files) != 0 ||
+      files.rlim_cur == files.rlim_max) {
+    return descriptor;
+  }
+  files.rlim_cur = files.rlim_max;
+  return setrlimit(RLIMIT_NOFILE, &files) == 0 ? open_to_read(path) : descriptor;
+}
+
 }  // namespace
 
 std::shared_ptr<const MappedFile> MappedFile::open(const std::filesystem::path& path) {
   std::shared_ptr<MappedFile> file(new MappedFile(path));
-  file->descriptor_ = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  file->descriptor_ = open_to_read(path);
   if (file->descriptor_ < 0 || fstat(file->descriptor_, &file->opened_) != 0) fail_to_read(path);
   if (!S_ISREG(file->opened_.st_mode)) fail("{} is not a regular file", path.string());
   if (const auto size = static_cast<size_t>(file->opened_.st_size); size > 0) {
     void* mapping = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file->descriptor_, 0);
+    if (mapping == MAP_FAILED && errno == ENOMEM) fail_for_memory(path.string(), size);
     if (mapping == MAP_FAILED) fail_to_read(path);
     file->bytes_ = {static_cast<const char*>(mapping), size};
   }

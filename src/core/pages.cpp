@@ -2,7 +2,7 @@
 
 #include <sys/mman.h>
 
-#include "core/error.h"
+#include "core/memory.h"
 
 namespace lamina {
 
@@ -10,11 +10,9 @@ Pages::Pages(size_t bytes) {
   constexpr size_t kHugePage = size_t{2} << 20;
   const bool huge = bytes >= kHugePage / 2;
   size_t size = huge ? bytes + 2 * kHugePage : bytes + 1;
+  if (!has_memory_for(bytes)) fail_for_memory("this", bytes);
   void* start = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (start == MAP_FAILED) {
-    fail("this needs {:.1f} GB of memory, which the machine refused",
-         static_cast<double>(bytes) / 1e9);
-  }
+  if (start == MAP_FAILED) fail_for_memory("this", size);
   mapping_.reset(start, [size](void* mapping) { munmap(mapping, size); });
   if (huge) {
     std::align(kHugePage, bytes, start, size);

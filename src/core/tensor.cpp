@@ -7,6 +7,7 @@
 #include <new>
 
 #include "core/error.h"
+#include "core/memory.h"
 
 namespace lamina {
 namespace {
@@ -36,10 +37,9 @@ const DTypeFacts& facts(DType dtype) {
 }
 
 std::shared_ptr<void> allocate(const TensorType& type) {
-  void* memory = ::operator new(type.byte_size(), kAlignment, std::nothrow);
-  if (memory == nullptr) {
-    fail("cannot allocate {} bytes for a {} tensor", type.byte_size(), to_string(type.shape));
-  }
+  const size_t bytes = type.byte_size();
+  void* memory = has_memory_for(bytes) ? ::operator new(bytes, kAlignment, std::nothrow) : nullptr;
+  if (memory == nullptr) fail_for_memory(fmt::format("a {} tensor", to_string(type.shape)), bytes);
   return {memory, [](void* block) { ::operator delete(block, kAlignment); }};
 }
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/error.h"
+#include "core/limits.h"
 
 namespace lamina::text_proto {
 namespace {
@@ -12,6 +13,7 @@ namespace {
 using google::protobuf::TextFormat;
 
 // The parser tells of each field that it skips in a warning, which ends with the name in quotes.
+// The type of the message comes before that, in quotes too.
 class Diagnostics final : public google::protobuf::io::ErrorCollector {
  public:
   std::string first_error;
@@ -42,7 +44,9 @@ class Diagnostics final : public google::protobuf::io::ErrorCollector {
   void warning(Position position, std::string_view text) {
     text = text.substr(0, text.rfind('"'));
     const std::string_view name = text.substr(text.rfind('"') + 1);
-    unknown_fields.push_back({position, std::string(name)});
+    text.remove_prefix(text.find('"') + 1);
+    const std::string_view owner = text.substr(0, text.find('"'));
+    unknown_fields.push_back({position, std::string(name), std::string(owner)});
   }
 };
 
@@ -76,7 +80,8 @@ std::vector<UnknownField> parse(std::string_view bytes, google::protobuf::Messag
   parser.SetRecursionLimit(kMaxNesting);
   parser.RecordErrorsTo(&diagnostics);
   parser.WriteLocationsTo(places);
-  if (!parser.ParseFromString(clean_text(bytes), &message) || !diagnostics.first_error.empty()) {
+  if (!parser.ParseFromString(clean_text(at_most(kMaxProtobufBytes, bytes)), &message) ||
+      !diagnostics.first_error.empty()) {
     fail("{}", diagnostics.first_error);
   }
   std::erase_if(diagnostics.unknown_fields, [&](const UnknownField& field) {

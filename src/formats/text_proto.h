@@ -14,6 +14,7 @@ using Position = std::pair<int, int>;  // line and column, from 0
 struct UnknownField {
   Position position;
   std::string name;
+  std::string owner;  // the full name of the message's type
 
   std::string complaint() const;
 };

@@ -4,9 +4,8 @@
 #include <google/protobuf/message_lite.h>
 #include <google/protobuf/wire_format_lite.h>
 
-#include <limits>
-
 #include "core/error.h"
+#include "core/limits.h"
 
 namespace lamina::wire {
 namespace {
@@ -16,7 +15,7 @@ using google::protobuf::internal::WireFormatLite;
 using google::protobuf::io::CodedInputStream;
 
 CodedInputStream stream_over(std::string_view bytes) {
-  if (bytes.size() > std::numeric_limits<int>::max()) {
+  if (bytes.size() > kMaxProtobufBytes) {
     fail("the file has {} bytes, but a protobuf message must be under 2 GiB", bytes.size());
   }
   return CodedInputStream(reinterpret_cast<const uint8_t*>(bytes.data()),
@@ -39,6 +38,7 @@ void parse(std::string_view bytes, MessageLite& message, const Intercept& interc
   CodedInputStream stream = stream_over(bytes);
   const auto position = [&] { return static_cast<size_t>(stream.CurrentPosition()); };
   size_t merged = 0;
+  size_t taken = 0;
   while (intercept && position() < bytes.size()) {
     const size_t start = position();
     const uint32_t tag = stream.ReadTag();
@@ -50,6 +50,7 @@ void parse(std::string_view bytes, MessageLite& message, const Intercept& interc
     require(stream.ReadVarintSizeAsInt(&size) && stream.Skip(size));
     const std::string_view payload = bytes.substr(position() - size, size);
     if (intercept(WireFormatLite::GetTagFieldNumber(tag), payload)) {
+      if (++taken > kMaxNodes) fail("it has more than {} nodes, layers or tensors", kMaxNodes);
       merge(bytes.substr(merged, start - merged), message);
       merged = position();
     }

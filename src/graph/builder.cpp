@@ -1,8 +1,11 @@
 #include "graph/builder.h"
 
+#include "core/limits.h"
+
 namespace lamina {
 
 void GraphBuilder::begin_layer(std::string name, std::string type) {
+  if (graph_.layers.size() == kMaxNodes) fail("the model has more than {} layers", kMaxNodes);
   graph_.layers.push_back({std::move(name), std::move(type)});
 }
 
@@ -13,6 +16,7 @@ ValueId GraphBuilder::input(std::string name, TensorType type) {
 }
 
 ValueId GraphBuilder::add(Op op, std::vector<ValueId> inputs) {
+  if (graph_.nodes.size() == kMaxNodes) fail("the model has more than {} ops", kMaxNodes);
   std::vector<LayerId> layers;
   if (!graph_.layers.empty()) layers.push_back(static_cast<LayerId>(graph_.layers.size() - 1));
   graph_.nodes.push_back(graph_.make_node(std::move(op), std::move(inputs), std::move(layers)));

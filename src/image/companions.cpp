@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/error.h"
+#include "core/limits.h"
 #include "core/mapped_file.h"
 #include "core/replace_file.h"
 #include "formats/npy.h"
@@ -124,7 +125,7 @@ std::optional<Recipe> read_companion_recipe(const NetworkInfo& network) {
   if (!has_companion(network, kRecipe)) return std::nullopt;
   const fs::path path = companion(network, kRecipe);
   try {
-    const json file = json::parse(MappedFile::open(path)->bytes());
+    const json file = json::parse(at_most(kMaxSettingsBytes, MappedFile::open(path)->bytes()));
     Recipe recipe = to_recipe(file, path.string());
     if (file.at("mean_picture").get<bool>()) {
       recipe.mean_picture = read_npy(companion(network, kMean));

@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/error.h"
+#include "core/limits.h"
 #include "core/mapped_file.h"
 #include "image/recipe.h"
 
@@ -144,7 +145,8 @@ std::optional<Recipe> read_config_recipe(const fs::path& folder, std::optional<E
     if (!fs::exists(path)) continue;
     const auto file = MappedFile::open(path);
     try {
-      std::optional<Recipe> recipe = read(json::parse(file->bytes()), taken);
+      std::optional<Recipe> recipe =
+          read(json::parse(at_most(kMaxSettingsBytes, file->bytes())), taken);
       if (recipe) recipe->source = path.string();
       return recipe;
     } catch (const std::exception& error) {

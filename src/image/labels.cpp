@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/error.h"
+#include "core/limits.h"
 #include "core/mapped_file.h"
 
 namespace lamina {
@@ -22,19 +23,21 @@ std::string_view without_wordnet_id(std::string_view label) {
 }
 
 bool is_utf8_text(std::string_view bytes) {
+  if (bytes.find('\0') != bytes.npos) return false;
   try {
     nlohmann::json(bytes).dump();
   } catch (const nlohmann::json::type_error&) {
     return false;
   }
-  return bytes.find('\0') == bytes.npos;
+  return true;
 }
 
 }  // namespace
 
 std::vector<std::string> read_lines(const std::filesystem::path& path) {
   const auto file = MappedFile::open(path);
-  std::string_view rest = file->bytes();
+  std::string_view rest =
+      with_context(path.string(), [&] { return at_most(kMaxListBytes, file->bytes()); });
   if (!is_utf8_text(rest)) fail("{} is not UTF-8 text; save it as UTF-8", path.string());
   if (rest.starts_with("\xef\xbb\xbf")) rest.remove_prefix(3);
   std::vector<std::string> lines;

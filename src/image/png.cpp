@@ -37,6 +37,13 @@ void ask_for_rgbx(png_structp codec) {
   png_set_filler(codec, 0, PNG_FILLER_AFTER);
 }
 
+// Compressed text and colour profiles are of no use, and may unpack to gigabytes.
+void skip_all_but_pixels_and_exif(png_structp codec) {
+  png_set_keep_unknown_chunks(codec, PNG_HANDLE_CHUNK_NEVER, nullptr, -1);
+  png_set_keep_unknown_chunks(codec, PNG_HANDLE_CHUNK_AS_DEFAULT,
+                              reinterpret_cast<png_const_bytep>("eXIf"), 1);
+}
+
 }  // namespace
 
 StoredPicture decode_png(std::string_view bytes) {
@@ -44,6 +51,7 @@ StoredPicture decode_png(std::string_view bytes) {
   const auto& [codec, info] = reader;
   if (info == nullptr) fail("cannot start the PNG decoder");
   png_set_read_fn(codec, &bytes, on_read);
+  skip_all_but_pixels_and_exif(codec);
   png_read_info(codec, info);
 
   Picture picture({png_get_image_height(codec, info), png_get_image_width(codec, info)});

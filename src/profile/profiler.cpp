@@ -6,10 +6,10 @@
 #include <chrono>
 #include <random>
 
-#include "core/pages.h"
 #include "profile/machine.h"
 #include "profile/rows.h"
 #include "profile/scrub.h"
+#include "runtime/memory_need.h"
 
 namespace lamina {
 namespace {
@@ -36,7 +36,7 @@ Tensor seeded_input(const TensorInfo& info) {
 class Runner {
  public:
   Runner(const Plan& plan, const TensorMap& given) : plan_(plan) {
-    const Pages untouched(plan.arena_bytes());  // refuses too large a plan before inputs are filled
+    check_memory(plan, total_bytes(plan.inputs()) + total_bytes(plan.outputs()));
     for (const TensorInfo& info : plan.inputs()) {
       const auto input = given.find(info.name);
       inputs_.push_back(input != given.end() ? input->second : seeded_input(info));

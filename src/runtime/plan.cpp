@@ -11,6 +11,7 @@
 #include "passes/optimize.h"
 #include "runtime/dataflow.h"
 #include "runtime/locations.h"
+#include "runtime/memory_need.h"
 #include "runtime/side_by_side.h"
 #include "runtime/step_info.h"
 
@@ -186,6 +187,7 @@ bool Plan::is_loaded() const { return state_->loaded; }
 void Plan::load() const {
   State& state = *state_;
   if (state.loaded) return;
+  check_memory(*this);
   const std::lock_guard lock(state.loading);
   if (state.load_error) std::rethrow_exception(state.load_error);
   if (state.loaded) return;

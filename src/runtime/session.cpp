@@ -4,6 +4,7 @@
 #include "core/error.h"
 #include "formats/layer_names.h"
 #include "runtime/backward.h"
+#include "runtime/memory_need.h"
 #include "runtime/plan_cache.h"
 #include "runtime/shapes.h"
 
@@ -102,6 +103,7 @@ struct Session::State {
     std::shared_ptr<const CompiledModel> model = compile(std::move(key));
     if (!model->seeded_layers.empty()) refuse_seeded(network->info(), model->seeded_layers);
     try {
+      if (!model->plan.is_loaded()) check_memory(model->plan, total_bytes(model->plan.outputs()));
       model->plan.load();
     } catch (...) {
       cache.erase(model);  // so that the next run starts afresh

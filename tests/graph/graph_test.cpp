@@ -38,6 +38,13 @@ TEST(ShapeRules, Convolution) {
   EXPECT_THAT(refusal(conv, {{2, 4, 9, 9}}), HasSubstr("input 1 is missing"));
 }
 
+TEST(ShapeRules, ConvolutionsHaveALimitOnPixels) {
+  EXPECT_EQ(result(Conv{}, {{256, 3, 2160, 4096}, {8, 3, 1, 1}}), (Shape{256, 8, 2160, 4096}));
+  EXPECT_THAT(refusal(Conv{}, {{UINT32_MAX, 1, 9, 8}, {1, 1, 1, 1}}), HasSubstr("pixels in the"));
+  const Conv padded{{.pad_begin = {1 << 17, 1 << 17}}};
+  EXPECT_THAT(refusal(padded, {{1, 1, 3, 4}, {1, 1, 1, 1}}), HasSubstr("pixels in the"));
+}
+
 TEST(ShapeRules, SplitConvolution) {
   const SplitConv split{{}, {{2}, {3}}};
   EXPECT_EQ(result(split, {{1, 4, 2, 2}, {5, 4, 1, 1}}), (Shape{1, 3, 2, 2}));

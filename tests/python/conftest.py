@@ -14,8 +14,8 @@ sys.path.insert(0, str(BUILD / "python"))
 
 @pytest.fixture(scope="session")
 def command():
-    """The path of the `lamina` program."""
-    return BUILD / "bin" / "lamina"
+    """The path of the `lamina` program, unless LAMINA_COMMAND names another."""
+    return Path(os.environ.get("LAMINA_COMMAND", BUILD / "bin" / "lamina"))
 
 
 @pytest.fixture(scope="session")

@@ -131,7 +131,7 @@ def test_too_large_a_plan_is_refused_before_its_inputs_are_made(cli, model):
     arguments = model, "--batch", 10**8, "--threads", 1
     planned = json.loads(cli("inspect", *arguments, "--json").stdout)["planned_bytes"]
     done = cli("profile", *arguments, status=2, preexec_fn=allow_little_memory)
-    assert f"this needs {planned / 1e9:.1f} GB" in done.stderr
+    assert float(re.search(r"needs ([\d.]+) GB", done.stderr)[1]) > planned / 1e9
 
 
 def test_table_in_a_pipe(cli, model):

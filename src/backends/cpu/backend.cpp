@@ -90,6 +90,17 @@ std::unique_ptr<HostKernel> make_fast_kernel(const Task& task, Context& context)
                     task.op);
 }
 
+// Staging holds all that windows span, padding too, however little of it they touch.
+bool is_wasteful(const Kernel& kernel, const Task& task) {
+  constexpr size_t kHarmlessBytes = size_t{256} << 20;
+  constexpr size_t kMaxFactor = 1024;
+  const size_t scratch = kernel.info().scratch_bytes;
+  if (scratch <= kHarmlessBytes) return false;
+  size_t bytes = task.outputs.front().byte_size();
+  for (const auto& input : task.inputs) bytes += input ? input->view.byte_size() : 0;
+  return scratch / kMaxFactor > bytes;
+}
+
 Precision precision_named(const std::string& name) {
   if (name == "f32") return Precision::f32;
   if (name == "bf16") return Precision::bf16;
@@ -123,7 +134,7 @@ class CpuBackend final : public Backend {
 
   std::unique_ptr<Kernel> prepare(const Task& task) override {
     std::unique_ptr<HostKernel> kernel = make_fast_kernel(task, context_);
-    return kernel ? std::move(kernel) : reference::make_kernel(task);
+    return kernel && !is_wasteful(*kernel, task) ? std::move(kernel) : reference::make_kernel(task);
   }
 
   std::vector<std::unique_ptr<Kernel>> prepare_side_by_side(

@@ -7,6 +7,7 @@
 #include <fstream>
 #include <limits>
 
+#include "core/cgroups.h"
 #include "core/math.h"
 
 #ifdef __x86_64__
@@ -42,18 +43,8 @@ int64_t quota_cpus(const fs::path& group) {
 
 int64_t cgroup_cpus(const fs::path& root) {
   int64_t cpus = kUnlimited;
-  std::ifstream memberships(root / "proc/self/cgroup");
-  for (std::string id, controllers, path; std::getline(memberships, id, ':') &&
-                                          std::getline(memberships, controllers, ':') &&
-                                          std::getline(memberships, path);) {
-    const bool unified = controllers.empty();
-    if (!unified && (',' + controllers + ',').find(",cpu,") == std::string::npos) continue;
-    fs::path group = root / (unified ? "sys/fs/cgroup" : "sys/fs/cgroup/cpu");
+  for (const fs::path& group : cgroup_folders("cpu", root))
     cpus = std::min(cpus, quota_cpus(group));
-    for (const fs::path& name : fs::path(path).relative_path()) {
-      cpus = std::min(cpus, quota_cpus(group /= name));
-    }
-  }
   return cpus;
 }
 

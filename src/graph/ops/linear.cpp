@@ -37,8 +37,14 @@ TensorType Conv::infer(const Operands& in) const {
     fail("the weights have shape {}, but an input of {} needs {}", to_string(weights), to_string(x),
          to_string(expected));
   }
-  return check_epilogue(
-      in, {x[0], weights[0], window.output_size(0, x[2]), window.output_size(1, x[3])});
+  const Shape output{x[0], weights[0], window.output_size(0, x[2]), window.output_size(1, x[3])};
+  // Kernels divide the pixels into blocks as they are planned, which takes time even if none runs.
+  constexpr int64_t kMaxPixels = int64_t{1} << 32;
+  if (element_count({output[0], output[2], output[3]}) > kMaxPixels) {
+    fail("the output is {}, expected at most {} pixels in the batch", to_string(output),
+         kMaxPixels);
+  }
+  return check_epilogue(in, output);
 }
 
 int64_t Conv::flops(const Operands& in, const TensorType& out) const {

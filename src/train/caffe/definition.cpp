@@ -1,5 +1,7 @@
 #include "train/caffe/definition.h"
 
+#include <array>
+
 #include "core/error.h"
 #include "core/mapped_file.h"
 #include "formats/caffe/prototxt.h"
@@ -13,9 +15,21 @@ namespace fs = std::filesystem;
 namespace schema = caffe::schema;
 namespace training = caffe::training;
 
+// The other reading judges most fields. It passes over those for training, wherever they stand and
+// whatever they hold, so only this one can tell that they are misplaced or misspelt inside.
+bool would_be_lost(const text_proto::UnknownField& field) {
+  constexpr auto kForTraining = std::to_array<std::string_view>(
+      {"lr_mult", "decay_mult", "blobs_lr", "weight_decay", "propagate_down", "mirror", "source",
+       "root_folder", "shuffle"});
+  return field.owner == training::Filler::descriptor()->full_name() ||
+         field.name.ends_with("filler") || std::ranges::count(kForTraining, field.name) > 0;
+}
+
 training::Net parse_training(std::string_view text) {
   training::Net file;
-  text_proto::parse(text, file, {});  // the other reading has judged the unknown fields
+  for (const text_proto::UnknownField& field : text_proto::parse(text, file, {})) {
+    if (would_be_lost(field)) fail("{}", field.complaint());
+  }
   for (const training::V1Layer& old : file.layers()) {
     training::Layer& layer = *file.add_layer();
     if (!layer.ParseFromString(old.SerializeAsString())) fail("cannot upgrade a layer");

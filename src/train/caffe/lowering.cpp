@@ -20,7 +20,7 @@ Filler constant(float value) {
 
 Filler filler_of(const caffe::Layer& layer, const caffe::training::Layer& given, int blob) {
   const std::string& type = layer.spec.type();
-  const auto given_or = [](const caffe::training::Fillers& fillers, float value) {
+  const auto given_or = [](const auto& fillers, float value) {
     return fillers.has_filler() ? fillers.filler() : constant(value);
   };
   if (type == "BatchNorm") return constant(0);
