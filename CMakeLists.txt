@@ -35,7 +35,7 @@ find_package(Threads REQUIRED)
 add_subdirectory(web)
 
 # In dependency order: a folder may include only those before it.
-foreach(folder core graph backends passes formats runtime image profile optimizer train http hub cli)
+foreach(folder core graph backends passes formats runtime image profile optimizer train http serve hub cli)
   add_subdirectory(src/${folder})
 endforeach()
 

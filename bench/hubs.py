@@ -7,41 +7,17 @@ import subprocess
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any
 
+from servers import Server
 
-class Hub:
-    """A running `lamina hub` on a free loopback port."""
+
+class Hub(Server):
+    """A running `lamina hub`."""
 
     def __init__(self, command: Path, database: str | Path, *arguments: str) -> None:
-        self.process = subprocess.Popen(
-            [command, "hub", "--db", database, "--port", "0", *arguments],
-            stdout=subprocess.PIPE,
-            text=True,
-        )
-        assert self.process.stdout
-        self.port = int(self.process.stdout.readline().rpartition(":")[2])
-        self.url = f"http://127.0.0.1:{self.port}"
-
-    def __enter__(self) -> "Hub":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.process.terminate()
-        self.process.communicate()
-
-    def ask(
-        self, path: str, method: str = "GET", body: bytes | None = None, **headers: str
-    ) -> tuple[int, bytes]:
-        connection = HTTPConnection("127.0.0.1", self.port, timeout=120)
-        try:
-            connection.request(method, path, body, headers)
-            response = connection.getresponse()
-            return response.status, response.read()
-        finally:
-            connection.close()
+        super().__init__(command, "hub", "--db", database, "--port", "0", *arguments)
 
     def get(self, path: str) -> Any:
         """The API's answer, which must be a success."""

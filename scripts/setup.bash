@@ -12,7 +12,7 @@ build_packages=(
 )
 test_packages=(
   libgtest-dev libgmock-dev python3-venv python3-dev chromium postgresql pocl-opencl-icd zsh fish
-  groff-base locales dpkg-dev curl
+  groff-base locales dpkg-dev curl nginx-light
 )
 unchecked_packages=()
 

@@ -1,8 +1,6 @@
 // Sending files to the hub from a browser. They may be dropped anywhere on the page.
 "use strict";
 
-const labelled = (label, control, spec = "label") => h(spec, label, control);
-
 // Returns the card, which is hidden until it is asked for. `added` is called after each success.
 function uploadCard(added) {
   const fields = {
@@ -30,7 +28,7 @@ function uploadCard(added) {
 
   async function sendAll(files) {
     section.hidden = false;
-    for (const file of [...files]) {
+    for (const file of files) {
       const line = notice(`${file.name}: sending…`);
       outcomes.append(line);
       try {
@@ -40,29 +38,14 @@ function uploadCard(added) {
         line.replaceWith(notice(text, "failure"));
       }
     }
-    picker.value = "";
   }
 
-  const picker = h("input", {
-    type: "file", multiple: "", hidden: "", onchange: () => sendAll(picker.files),
-  });
   const section = card("Upload", "Lamina's records, or the logs and traces of other tools.",
     h("div.filters", labelled("Model name", fields.model, "label.wide"),
       labelled("Licence", fields.license, "label.wide"),
       labelled("Token", fields.token, "label.wide")),
-    h("div.drop", "Drop files anywhere on this page, or",
-      h("button", { onclick: () => picker.click() }, "Choose files"), picker),
+    dropZone("Drop files anywhere on this page, or", "Choose files", { multiple: "" }, sendAll),
     outcomes);
   section.hidden = true;
-
-  for (const type of ["dragover", "dragleave", "drop"]) {
-    document.addEventListener(type, (event) => {
-      if (!event.dataTransfer.types.includes("Files")) return;
-      event.preventDefault();
-      section.hidden = false;
-      document.body.classList.toggle("dragging", type === "dragover");
-      if (type === "drop") sendAll(event.dataTransfer.files);
-    });
-  }
   return section;
 }

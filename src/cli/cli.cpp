@@ -21,6 +21,7 @@ Command optimize_command();
 Command profile_command();
 Command push_command();
 Command run_command();
+Command serve_command();
 Command show_command();
 Command train_command();
 
@@ -29,8 +30,9 @@ int main(int argc, const char* const* argv) {
   try {
     std::vector<Command> commands{
         profile_command(),  // in the order of `lamina --help`
-        run_command(),     inspect_command(), optimize_command(), train_command(),   show_command(),
-        compare_command(), hub_command(),     push_command(),     devices_command(),
+        run_command(),     inspect_command(), optimize_command(), train_command(),
+        serve_command(),   show_command(),    compare_command(),  hub_command(),
+        push_command(),    devices_command(),
     };
     commands.push_back(completion_command());
     commands.push_back(manual_command(commands));

@@ -4,6 +4,7 @@
 
 #include "core/error.h"
 #include "formats/zoo/zoo.h"
+#include "image/findings.h"
 
 namespace lamina::cli {
 namespace {
@@ -45,7 +46,14 @@ std::vector<LoadOptions> Sweep::set_ups(const LoadOptions& base) const {
 }
 
 void add_model(Command& command, ModelArguments& model, Sweep* sweep) {
-  LoadOptions& options = model.options;
+  Option& file = command.option("MODEL", model.name, "",
+                                "An .onnx, .prototxt, .pb or .pbtxt file, or zoo:NAME");
+  file.required = true;
+  file.hints = zoo::names();
+  add_load_options(command, model.options, sweep);
+}
+
+void add_load_options(Command& command, LoadOptions& options, Sweep* sweep) {
   const auto set_shape = [&options](const std::string& text) {
     with_context(text, [&] { add_shape(options.shapes, text); });
   };
@@ -54,10 +62,6 @@ void add_model(Command& command, ModelArguments& model, Sweep* sweep) {
     return sweep ? command.option(name, sweep->*several, value + ",...", help)
                  : command.option(name, one, value, help);
   };
-  Option& file = command.option("MODEL", model.name, "",
-                                "An .onnx, .prototxt, .pb or .pbtxt file, or zoo:NAME");
-  file.required = true;
-  file.hints = zoo::names();
   const std::string group = std::exchange(command.group, "Model");
   command.option("--weights", options.weights, "FILE", "A .caffemodel (default: the model's name)");
   sweepable("--batch", options.batch, &Sweep::batches, "N", "The batch size");
@@ -77,14 +81,19 @@ void add_model(Command& command, ModelArguments& model, Sweep* sweep) {
   command.group = group;
 }
 
+void add_decoding(Command& command, std::string& decoding) {
+  command.option("--decode", decoding, "KIND", "What the outputs hold (default: auto)")
+      .choices.assign(kDecodingNames.begin(), kDecodingNames.end());
+}
+
 void add_preprocessing(Command& command, PreprocessOptions& options) {
   const std::string group = std::exchange(command.group, "Pictures");
   command.option("--preprocess", options.preset, "PRESET", "Default: what the model's files say")
       .choices = {"imagenet", "inception", "caffe", "unit", "raw"};
   command.option("--resize", options.resize, "SIZE", "The shorter side, HEIGHTxWIDTH, or none");
   command.option("--crop", options.crop, "SIZE", "The centre's side, HEIGHTxWIDTH, or none");
-  command.option("--interpolation", options.interpolation, "NAME", "For resizing").choices = {
-      "bilinear", "bicubic"};
+  command.option("--interpolation", options.interpolation, "NAME", "For resizing")
+      .choices.assign(kInterpolationNames.begin(), kInterpolationNames.end());
   command.option("--channels", options.channel_order, "ORDER", "What the model takes").choices = {
       "rgb", "bgr"};
   command.option("--scale", options.scale, "X",

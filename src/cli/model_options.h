@@ -25,6 +25,10 @@ struct Sweep {
 // With `sweep`, --batch, --threads and --precision take lists, which go there.
 void add_model(Command& command, ModelArguments& model, Sweep* sweep = nullptr);
 
+// The same without MODEL itself.
+void add_load_options(Command& command, LoadOptions& options, Sweep* sweep = nullptr);
+
+void add_decoding(Command& command, std::string& decoding);
 void add_preprocessing(Command& command, PreprocessOptions& options);
 
 }  // namespace lamina::cli

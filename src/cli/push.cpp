@@ -2,7 +2,7 @@
 
 #include "cli/command.h"
 #include "cli/console.h"
-#include "cli/token.h"
+#include "cli/network_options.h"
 #include "core/error.h"
 #include "hub/entry.h"
 #include "hub/hub.h"

@@ -38,8 +38,7 @@ std::optional<Ranking> choose_ranking(const Arguments& arguments, const Inputs& 
 
 DecodeOptions choose_decoding(const Arguments& arguments, const Inputs& inputs,
                               const std::optional<Ranking>& ranking) {
-  const auto* name = std::find(kDecodingNames.begin(), kDecodingNames.end(), arguments.decoding);
-  const auto decoding = static_cast<Decoding>(name - kDecodingNames.begin());
+  const Decoding decoding = parse_decoding(arguments.decoding);
   if (inputs.pictures.empty() && (decoding > Decoding::none || arguments.min_score)) {
     fail("--decode and --min-score need a picture, and every input is a tensor");
   }
@@ -120,8 +119,7 @@ Command run_command() {
   command.option("INPUT", arguments.inputs, "", "Pictures, or NAME=FILE.npy").required = true;
   command.option("--top", arguments.top, "N", "How many classes to show (default: 5)");
   command.option("--labels", arguments.labels, "FILE", "Class names, one a line");
-  command.option("--decode", arguments.decoding, "KIND", "What the outputs hold (default: auto)")
-      .choices.assign(kDecodingNames.begin(), kDecodingNames.end());
+  add_decoding(command, arguments.decoding);
   command.option("--min-score", arguments.min_score, "X", "The least score of a box to show");
   command.option("--save", arguments.save, "DIR", "Write outputs as .npy, and draw them as .png");
   return command;

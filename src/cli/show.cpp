@@ -1,6 +1,8 @@
 #include "cli/console.h"
+#include "cli/network_options.h"
 #include "cli/report_options.h"
 #include "core/error.h"
+#include "http/client.h"
 #include "profile/export.h"
 #include "profile/read.h"
 
@@ -11,15 +13,30 @@ constexpr size_t kListedResults = 25;
 
 struct Arguments {
   std::string file;
+  std::string token;
   ReportArguments report;
   bool json = false;
 };
+
+std::vector<Profile> fetch_results(const std::string& url, const std::string& token) {
+  http::Call call{.url = url};
+  if (!token.empty()) call.headers.emplace_back("Authorization", "Bearer " + token);
+  const http::Response response = http::fetch(std::move(call));
+  if (response.status != 200) {
+    fail("{} answered {}: {:.300}", url, response.status,
+         response.body.substr(0, response.body.find('\n')));
+  }
+  return parse_results(response.body, url);
+}
 
 void show(const Arguments& arguments) {
   const auto& [options, files, wide] = arguments.report;
   keep_input(arguments.file, files);
   for (const auto& file : files) check_destination(file);
-  const std::vector<Profile> results = read_results(arguments.file);
+  const bool is_url =
+      arguments.file.starts_with("http://") || arguments.file.starts_with("https://");
+  const std::vector<Profile> results =
+      is_url ? fetch_results(arguments.file, arguments.token) : read_results(arguments.file);
   for (const auto& file : files) save(results.front(), file);
   if (arguments.json) {
     print(to_json(results.front()));
@@ -41,13 +58,15 @@ void show(const Arguments& arguments) {
 Command show_command() {
   Command command{"show", "A saved profile or another tool's log, as a table or in another form",
                   "  lamina show profile.json --sort order\n"
-                  "  lamina show caffe_time.log -o report.html"};
+                  "  lamina show caffe_time.log -o report.html\n"
+                  "  lamina show http://127.0.0.1:8080/services/resnet50/profile"};
   Arguments& arguments = command.runs(show);
   command
       .option("FILE", arguments.file, "",
-              "A record or a log, or - for standard input; FILE#2 is its second result")
+              "A record, a log, a URL, or - for standard input; FILE#2 is its second result")
       .required = true;
   add_report(command, arguments.report);
+  add_token(command, arguments.token);
   return command;
 }
 

@@ -9,6 +9,7 @@
 #include <system_error>
 
 #include "core/error.h"
+#include "core/file_guard.h"
 #include "core/memory.h"
 
 namespace lamina {
@@ -33,6 +34,7 @@ int open_to_read(const std::filesystem::path& path) {
 }  // namespace
 
 std::shared_ptr<const MappedFile> MappedFile::open(const std::filesystem::path& path) {
+  if (file_guard) file_guard(path);
   std::shared_ptr<MappedFile> file(new MappedFile(path));
   file->descriptor_ = open_to_read(path);
   if (file->descriptor_ < 0 || fstat(file->descriptor_, &file->opened_) != 0) fail_to_read(path);

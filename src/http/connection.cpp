@@ -24,11 +24,11 @@ constexpr size_t kLargeRead = 64 << 10;
 constexpr Limits::Time kLastCall{250};  // for a request that crossed the decision to stop
 constexpr Limits::Time kLinger{5000};
 
-std::pair<int, std::string> explain(const std::exception_ptr& thrown) {
+Refusal explain(const std::exception_ptr& thrown) {
   try {
     std::rethrow_exception(thrown);
   } catch (const Refusal& refusal) {
-    return {refusal.status(), refusal.what()};
+    return refusal;
   } catch (const Error& error) {
     return {400, error.what()};
   } catch (const std::bad_alloc&) {
@@ -202,8 +202,11 @@ class Conversation final : public Connection, public std::enable_shared_from_thi
   void hand_over();
 
   Response error_response(const std::exception_ptr& thrown) const {
-    const auto [status, message] = explain(thrown);
-    Response response = site_.options.error_form(request_, status, message);
+    const Refusal refusal = explain(thrown);
+    const int status = refusal.status();
+    Response response = site_.options.error_form(request_, status, refusal.what());
+    response.headers.insert(response.headers.end(), refusal.headers().begin(),
+                            refusal.headers().end());
     if (status == 401) response.headers.emplace_back("WWW-Authenticate", "Bearer");
     if (status == 503) response.headers.emplace_back("Retry-After", "1");
     return response;

@@ -38,11 +38,14 @@ struct Response {
 // An error with a status of its own. Any other Error that a handler throws is answered with 400.
 class Refusal : public Error {
  public:
-  Refusal(int status, const std::string& message) : Error(message), status_(status) {}
+  Refusal(int status, const std::string& message, Fields headers = {})
+      : Error(message), status_(status), headers_(std::move(headers)) {}
   int status() const { return status_; }
+  const Fields& headers() const { return headers_; }
 
  private:
   int status_;
+  Fields headers_;
 };
 
 // Sets the request's path and query from "/a/b?c=d".

@@ -116,6 +116,7 @@ class Server::Listener {
     site_.stopping = true;
     acceptor_.close();
     signals_.clear();
+    if (site_.options.on_stopping) site_.options.on_stopping();
     if (site_.connections.empty()) return site_.io->stop();
     for (const auto& connection : site_.connections) connection->wind_down();
     timer_.expires_after(site_.options.limits.stop);

@@ -44,6 +44,7 @@ struct ServerOptions {
   Access access;
   Limits limits;
   ErrorForm error_form = plain_error;
+  std::function<void()> on_stopping;  // ends long work that requests in flight may be waiting for
 };
 
 // The way back to a client. It may be copied, and used from any thread at any later time, even

@@ -4,11 +4,12 @@
 
 #include <nlohmann/json.hpp>
 
+#include "http/pages.h"
+#include "http/routes.h"
 #include "hub/api.h"
 #include "profile/export.h"
 #include "profile/html.h"
 #include "profile/text.h"
-#include "profile/web_page.h"
 
 namespace lamina::hub {
 namespace {
@@ -16,20 +17,14 @@ namespace {
 using http::Request;
 using http::Response;
 
-constexpr const char* kHtml = "text/html; charset=utf-8";
-
 Response json(std::string text) { return {200, "application/json", std::move(text)}; }
 
 Response page(std::string title, std::string view, std::string data) {
-  const WebPage content{std::move(title),
-                        std::move(view),
-                        std::move(data),
-                        {"hub.css", "hub-upload.js", "hub.js"},
-                        "These pages need JavaScript. The same results are at /api/v1/results."};
-  return {200,
-          kHtml,
-          linked(content, "/web/"),
-          {{"Content-Security-Policy", "frame-ancestors 'none'"}, {"Cache-Control", "no-cache"}}};
+  return http::page({std::move(title),
+                     std::move(view),
+                     std::move(data),
+                     {"forms.css", "forms.js", "hub-upload.js", "hub.js"},
+                     "These pages need JavaScript. The same results are at /api/v1/results."});
 }
 
 Comparison compare_stored(const std::vector<StoredResult>& results) {
@@ -70,7 +65,7 @@ Response result_page(const Call& call) {
   };
   if (ending == ".json") return json(to_json(found.profile));
   if (ending == ".csv") return download("text/csv; charset=utf-8", to_csv(found.profile));
-  if (ending == ".html") return download(kHtml, html_report(found.profile));
+  if (ending == ".html") return download(http::kHtml, html_report(found.profile));
   if (!ending.empty()) throw http::Refusal(404, "a result's forms are .json, .csv and .html");
   return page(
       found.profile.model.name.empty() ? "Result" : found.profile.model.name, "result",
@@ -85,16 +80,6 @@ Response comparison_page(const Call& call) {
   return page("Comparison", "storedComparison",
               fmt::format(R"({{"summaries":[{}],"report":{}}})", join(summaries),
                           view_data(compare_stored(results))));
-}
-
-Response static_file(const Call& call) {
-  const std::string_view text = web_file(call.name);
-  if (text.empty()) throw http::Refusal(404, "there is no such file");
-  return {
-      200,
-      call.name.ends_with(".css") ? "text/css; charset=utf-8" : "text/javascript; charset=utf-8",
-      std::string(text),
-      {{"Cache-Control", "max-age=31536000, immutable"}}};
 }
 
 Response get_result(const Call& call) {
@@ -117,11 +102,7 @@ Response delete_result(const Call& call) {
   return {204};
 }
 
-struct Route {
-  std::string_view method;
-  std::vector<std::string_view> path;
-  Response (*answer)(const Call& call);
-};
+using Route = http::Route<Response (*)(const Call& call)>;
 
 const std::vector<Route>& routes() {
   static const std::vector<Route> all{
@@ -132,7 +113,7 @@ const std::vector<Route>& routes() {
        {"history", "*"},
        [](const Call& c) { return page("History", "history", history(c.store, c.name).dump()); }},
       {"GET", {"compare"}, comparison_page},
-      {"GET", {"web", "*"}, static_file},
+      {"GET", {"web", "*"}, [](const Call& c) { return http::page_file(c.name); }},
       {"GET",
        {"api", "v1", "results"},
        [](const Call& c) { return json(list_results(c.store, c.request).dump()); }},
@@ -160,21 +141,8 @@ const std::vector<Route>& routes() {
 }  // namespace
 
 Response route(Store& store, const Request& request) {
-  const auto fits = [](std::string_view pattern, std::string_view segment) {
-    return pattern == "*" || pattern == segment;
-  };
-  std::vector<std::string> methods;
-  for (const Route& candidate : routes()) {
-    if (!std::ranges::equal(candidate.path, request.path, fits)) continue;
-    if (candidate.method == request.method) {
-      return candidate.answer({store, request, request.path.empty() ? "" : request.path.back()});
-    }
-    methods.emplace_back(candidate.method);
-  }
-  if (methods.empty()) throw http::Refusal(404, "there is nothing at this address");
-  Response response = error_response(request, 405, "expected " + join(methods, " or "));
-  response.headers.emplace_back("Allow", join(methods));
-  return response;
+  const auto answer = http::find_route(routes(), request);
+  return answer({store, request, request.path.empty() ? "" : request.path.back()});
 }
 
 Response error_response(const Request& request, int status, std::string_view message) {

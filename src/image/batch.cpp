@@ -1,18 +1,13 @@
 #include "image/batch.h"
 
-#include <atomic>
 #include <cstring>
-#include <future>
 
 #include "core/error.h"
 #include "core/math.h"
+#include "core/parallel.h"
 
 namespace lamina {
 namespace {
-
-// Past about eight pictures of the usual size, a batch takes more memory and saves no time.
-constexpr int64_t kBatchElements = 8 * 3 * 224 * 224;
-constexpr int64_t kMaxBatch = 64;
 
 struct Item {
   Tensor input;
@@ -22,23 +17,16 @@ struct Item {
 std::vector<Item> load_all(std::span<const std::filesystem::path> paths,
                            const Preprocessor& preprocessor, int64_t threads) {
   std::vector<Item> items(paths.size());
-  std::atomic<size_t> next = 0;
-  const auto work = [&] {
-    for (size_t index = next++; index < items.size(); index = next++) {
-      try {
-        const Picture picture = read_picture(paths[index]);
-        items[index].result.extent = picture.extent();
-        items[index].input =
-            with_context(paths[index].string(), [&] { return preprocessor.prepare(picture); });
-      } catch (const Error& error) {
-        items[index].result.error = error.what();
-      }
+  in_parallel(items.size(), threads, [&](size_t index) {
+    try {
+      const Picture picture = read_picture(paths[index]);
+      items[index].result.extent = picture.extent();
+      items[index].input =
+          with_context(paths[index].string(), [&] { return preprocessor.prepare(picture); });
+    } catch (const Error& error) {
+      items[index].result.error = error.what();
     }
-  };
-  std::vector<std::future<void>> workers(std::min<int64_t>(threads, std::ssize(paths)) - 1);
-  for (auto& worker : workers) worker = std::async(std::launch::async, work);
-  work();
-  for (auto& worker : workers) worker.get();
+  });
   return items;
 }
 
@@ -65,9 +53,7 @@ int64_t choose_batch(const Session& session, const Inputs& inputs,
   const int64_t declared = inputs.picture_input.shape[0];
   const int64_t safe = std::max<int64_t>(declared, 1);
   if (!one || !inputs.tensors.empty()) return safe;
-  const int64_t limit =
-      declared > 0 ? declared
-                   : std::clamp<int64_t>(kBatchElements / element_count(*one), 1, kMaxBatch);
+  const int64_t limit = declared > 0 ? declared : useful_batch(element_count(*one));
   const int64_t count = std::ssize(inputs.pictures);
   const int64_t even = ceil_div(count, ceil_div(count, limit));
   return even != safe && allows_batch(session, inputs.picture_input.name, *one, even) ? even : safe;
@@ -83,14 +69,6 @@ void check_rows(const Session& session, const TensorMap& feed, int64_t batch) {
     fail("output '{}' is {}, which has no row for each of {} pictures; give --batch 1", output.name,
          to_string(output.shape), batch);
   }
-}
-
-Tensor row_of(const Tensor& output, int64_t row, int64_t batch) {
-  if (batch == 1) return output;
-  TensorType type = output.type();
-  type.shape[0] = 1;
-  return Tensor::borrow(type, output.data() + row * type.byte_size(),
-                        std::make_shared<Tensor>(output));
 }
 
 void run_together(const Session& session, const Inputs& inputs, std::span<Item> items,
@@ -113,6 +91,21 @@ void run_together(const Session& session, const Inputs& inputs, std::span<Item> 
 }
 
 }  // namespace
+
+// Past about eight pictures of the usual size, a batch takes more memory and saves no time.
+int64_t useful_batch(int64_t elements) {
+  constexpr int64_t kBatchElements = 8 * 3 * 224 * 224;
+  constexpr int64_t kMaxBatch = 64;
+  return std::clamp<int64_t>(kBatchElements / std::max<int64_t>(elements, 1), 1, kMaxBatch);
+}
+
+Tensor row_of(const Tensor& output, int64_t row, int64_t batch) {
+  if (batch == 1) return output;
+  TensorType type = output.type();
+  type.shape[0] = 1;
+  return Tensor::borrow(type, output.data() + row * type.byte_size(),
+                        std::make_shared<Tensor>(output));
+}
 
 Tensor stack(const std::vector<Tensor>& items, int64_t batch) {
   if (batch == 1) return items.front();

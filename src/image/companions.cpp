@@ -46,7 +46,7 @@ json to_json(const Recipe& recipe) {
   return {
       {"resize", to_json(recipe.resize)},
       {"keep_aspect", recipe.keep_aspect},
-      {"interpolation", recipe.interpolation == Interpolation::bicubic ? "bicubic" : "bilinear"},
+      {"interpolation", name_of(recipe.interpolation)},
       {"crop", to_json(recipe.crop)},
       {"crop_rounds_to_even", recipe.crop_rounds_to_even},
       {"bgr", recipe.bgr},

@@ -1,3 +1,6 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <cmath>
 
 #include "backends/reference/evaluate.h"
@@ -28,6 +31,14 @@ constexpr std::array<const char*, kDecodingNames.size()> kLayouts{
     "1xCxHxW with the input's channels"};
 
 }  // namespace
+
+Decoding parse_decoding(std::string_view name) {
+  const auto* found = std::find(kDecodingNames.begin(), kDecodingNames.end(), name);
+  if (found == kDecodingNames.end()) {
+    fail("the decoding is '{}', expected one of {}", name, fmt::join(kDecodingNames, ", "));
+  }
+  return static_cast<Decoding>(found - kDecodingNames.begin());
+}
 
 bool is_class(float value) { return value >= 0 && value < 0x1p24F && value == std::floor(value); }
 

@@ -57,6 +57,8 @@ inline constexpr std::array kDecodingNames{"auto",   "none",   "ssd",       "cor
                                            "yolov5", "yolov8", "ultraface", "ultraface-raw",
                                            "mask",   "picture"};
 
+Decoding parse_decoding(std::string_view name);
+
 struct DecodeOptions {
   Decoding decoding = Decoding::automatic;
   std::optional<double>

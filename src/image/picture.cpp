@@ -11,11 +11,11 @@
 namespace lamina {
 namespace {
 
-constexpr int64_t kMaxPixels = 250'000'000;
+int64_t max_pixels = 250'000'000;
 
 Tensor allocate(Extent extent) {
-  if (extent.height < 1 || extent.width < 1 || extent.height > kMaxPixels / extent.width) {
-    fail("the picture has {} pixels, expected 1 to {} in all", to_string(extent), kMaxPixels);
+  if (extent.height < 1 || extent.width < 1 || extent.height > max_pixels / extent.width) {
+    fail("the picture has {} pixels, expected 1 to {} in all", to_string(extent), max_pixels);
   }
   return Tensor::uninitialized({DType::u8, {extent.height, extent.width, sizeof(Pixel)}});
 }
@@ -75,6 +75,8 @@ std::string to_string(Extent extent) { return fmt::format("{}x{}", extent.height
 
 Picture::Picture(Extent extent)
     : bytes_(allocate(extent)), pixels_(reinterpret_cast<Pixel*>(bytes_.mutable_data())) {}
+
+void limit_pixels(int64_t count) { max_pixels = std::min(max_pixels, count); }
 
 Picture decode_picture(std::string_view bytes) {
   const StoredPicture stored = decode_as_stored(bytes);

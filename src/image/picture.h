@@ -44,6 +44,9 @@ class Picture {
 Picture decode_picture(std::string_view bytes);
 Picture read_picture(const std::filesystem::path& path);
 
+// Lowers the most pixels that a picture may have in this process.
+void limit_pixels(int64_t count);
+
 std::string encode_png(const Picture& picture);
 
 }  // namespace lamina

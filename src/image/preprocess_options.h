@@ -12,7 +12,7 @@ struct PreprocessOptions {
   std::string preset;
   std::string resize;         // "256" for the shorter side, "HEIGHTxWIDTH", or "none"
   std::string crop;           // "224", "HEIGHTxWIDTH", or "none"
-  std::string interpolation;  // "bilinear" or "bicubic"
+  std::string interpolation;  // one of kInterpolationNames
   std::string channel_order;  // "rgb" or "bgr"
   // A value is (pixel * scale - mean) / deviation, from pixels in 0..255.
   std::optional<float> scale;

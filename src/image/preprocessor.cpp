@@ -9,6 +9,10 @@ namespace {
 
 bool counts_colours(int64_t dim) { return dim == 1 || dim == 3; }
 
+bool is_channels_last(const Shape& dims) {
+  return !counts_colours(dims[1]) && counts_colours(dims[3]);
+}
+
 // ITU-R 601 luma in 16-bit fixed point.
 Picture to_grey(const Picture& picture) {
   Picture grey(picture.extent());
@@ -53,6 +57,19 @@ float of_channel(const std::vector<float>& values, int64_t channel) {
 
 }  // namespace
 
+std::optional<Extent> extent_of(const Shape& input) {
+  const size_t axis = is_channels_last(input) ? 1 : 2;
+  if (input[axis] == kFreeDim || input[axis + 1] == kFreeDim) return std::nullopt;
+  return Extent{input[axis], input[axis + 1]};
+}
+
+Shape with_extent(Shape input, Extent extent) {
+  const size_t axis = is_channels_last(input) ? 1 : 2;
+  input[axis] = extent.height;
+  input[axis + 1] = extent.width;
+  return input;
+}
+
 Preprocessor::Preprocessor(const NetworkInfo& network, const TensorInfo& input,
                            const PreprocessOptions& options) {
   const Shape& dims = input.shape;
@@ -61,11 +78,9 @@ Preprocessor::Preprocessor(const NetworkInfo& network, const TensorInfo& input,
     fail("input '{}' is {} {}; a picture needs float32 NxCxHxW or NxHxWxC with 1 or 3 channels",
          input.name, to_string(input.dtype), to_string(dims));
   }
-  channels_last_ = !counts_colours(dims[1]) && counts_colours(dims[3]);
+  channels_last_ = is_channels_last(dims);
   channels_ = dims[channels_last_ ? 3 : 1] == 1 ? 1 : 3;
-  const Extent taken = channels_last_ ? Extent{dims[1], dims[2]} : Extent{dims[2], dims[3]};
-  const bool is_fixed = taken.height != kFreeDim && taken.width != kFreeDim;
-  recipe_ = choose_recipe(network, is_fixed ? std::optional(taken) : std::nullopt, options);
+  recipe_ = choose_recipe(network, extent_of(dims), options);
   with_context(recipe_.source, [&] { check_recipe(); });
 }
 

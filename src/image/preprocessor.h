@@ -15,6 +15,10 @@ struct Framing {
   bool mirrored = false;
 };
 
+// Both take the shape of an input for pictures, NCHW or NHWC. Its size may be free.
+std::optional<Extent> extent_of(const Shape& input);
+Shape with_extent(Shape input, Extent extent);
+
 // Turns pictures into one input of a model. Safe to use from several threads.
 class Preprocessor {
  public:

@@ -116,17 +116,19 @@ void fit(Recipe& recipe, Extent taken, const PreprocessOptions& options) {
 
 std::string describe_resize(const Recipe& recipe) {
   if (!recipe.resize) return "no resizing";
-  return fmt::format("{} resize to {}{}",
-                     recipe.interpolation == Interpolation::bilinear ? "bilinear" : "bicubic",
+  return fmt::format("{} resize to {}{}", name_of(recipe.interpolation),
                      recipe.keep_aspect ? "cover " : "", to_string(*recipe.resize));
 }
 
 }  // namespace
 
 Interpolation parse_interpolation(const std::string& name) {
-  if (name == "bilinear") return Interpolation::bilinear;
-  if (name == "bicubic") return Interpolation::bicubic;
-  fail("the interpolation is '{}', expected bilinear or bicubic", name);
+  const auto* found = std::find(kInterpolationNames.begin(), kInterpolationNames.end(), name);
+  if (found == kInterpolationNames.end()) {
+    fail("the interpolation is '{}', expected one of {}", name,
+         fmt::join(kInterpolationNames, ", "));
+  }
+  return static_cast<Interpolation>(found - kInterpolationNames.begin());
 }
 
 std::string describe(const Recipe& recipe) {

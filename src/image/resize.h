@@ -11,8 +11,8 @@ struct Region {
   Extent extent;
 };
 
-// The part `region` of the picture as resized to `extent`; the rest is never computed. Every byte
-// is the one that Pillow gives, since networks were trained and evaluated on those.
+// The part `region` of the picture as resized to `extent`; the rest is never computed. With
+// Pillow's filters every byte is the one that it gives, since networks were trained on those.
 Picture resize(const Picture& picture, Extent extent, const Region& region,
                Interpolation interpolation);
 

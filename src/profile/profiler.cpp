@@ -88,6 +88,16 @@ SettingsRecord describe_settings(const Session& session, const Plan& plan) {
   return settings;
 }
 
+Profile describe_set_up(const Session& session, const CompiledModel& model) {
+  const DeviceInfo device = session.backend().device();
+  return {.date = fmt::format("{:%FT%TZ}", fmt::gmtime(std::time(nullptr))),
+          .model = describe_model(session, model),
+          .engine = describe_engine(device),
+          .machine = describe_machine(device),
+          .settings = describe_settings(session, model.plan),
+          .startup = {.load_ms = session.open_ms(), .plan_ms = model.plan_ms}};
+}
+
 }  // namespace
 
 ModelRecord describe_model(const Session& session, const CompiledModel& model) {
@@ -101,20 +111,33 @@ ModelRecord describe_model(const Session& session, const CompiledModel& model) {
           .seeded_layer_count = std::ssize(model.seeded_layers)};
 }
 
+Profile profile_of_runs(const Session& session, const CompiledModel& model,
+                        const std::vector<std::vector<double>>& runs) {
+  const std::vector<StepInfo> steps = model.plan.steps();
+  Rows rows = rows_by_step(model.plan.layers(), steps);
+  Profile result = describe_set_up(session, model);
+  result.model.free_layers = layers_without_step(model.plan.layers(), steps);
+  result.total.planned_bytes = model.plan.arena_bytes();
+  result.tensors = add_dataflow(rows, steps);
+  for (size_t row = 0; row < rows.records.size(); ++row) {
+    std::vector<double> times(runs.size());
+    for (size_t run = 0; run < runs.size(); ++run) {
+      for (const size_t step : rows.steps[row]) times[run] += runs[run][step];
+    }
+    rows.records[row].timing = summarize(std::move(times));
+  }
+  result.layers = std::move(rows.records);
+  scrub(result);
+  return result;
+}
+
 Profile profile(const Session& session, const TensorMap& inputs, const ProfileOptions& options) {
   InputShapes shapes;
   for (const auto& [name, tensor] : inputs) shapes[name] = tensor.shape();
   const auto model = options.backward ? session.compile_training(shapes, {.fuse = options.fuse})
                                       : session.compile(shapes, {.fuse = options.fuse});
   const Plan& plan = model->plan;
-  const DeviceInfo device = session.backend().device();
-
-  Profile result{.date = fmt::format("{:%FT%TZ}", fmt::gmtime(std::time(nullptr))),
-                 .model = describe_model(session, *model),
-                 .engine = describe_engine(device),
-                 .machine = describe_machine(device),
-                 .settings = describe_settings(session, plan),
-                 .startup = {.load_ms = session.open_ms(), .plan_ms = model->plan_ms}};
+  Profile result = describe_set_up(session, *model);
   result.settings.fused = options.fuse;
   result.settings.seeded_inputs = inputs.size() < session.inputs().size();
 

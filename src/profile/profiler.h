@@ -16,6 +16,10 @@ struct ProfileOptions {
 
 ModelRecord describe_model(const Session& session, const CompiledModel& model);
 
+// The rows of runs that have happened, given the time of each of their steps. It has no total.
+Profile profile_of_runs(const Session& session, const CompiledModel& model,
+                        const std::vector<std::vector<double>>& runs);
+
 // Times every layer of the session's network. Inputs that are not given get seeded values.
 Profile profile(const Session& session, const TensorMap& inputs = {},
                 const ProfileOptions& options = {});

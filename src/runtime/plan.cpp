@@ -200,13 +200,13 @@ void Plan::load() const {
   state.loaded = true;
 }
 
-std::vector<Tensor> Plan::run(std::span<const Tensor> inputs) const {
+std::vector<Tensor> Plan::run(std::span<const Tensor> inputs, std::span<double> step_ms) const {
   std::vector<Tensor> outputs;
   outputs.reserve(state_->outputs.size());
   for (const TensorType& type : state_->schedule.outputs) {
     outputs.push_back(Tensor::uninitialized(type));
   }
-  run(inputs, outputs);
+  run(inputs, outputs, step_ms);
   return trim_outputs(state_->output_ports, std::move(outputs));
 }
 

@@ -57,11 +57,11 @@ class Plan {
   void load() const;
   bool is_loaded() const;
 
-  // Tensors are in the order of inputs() and results().
-  std::vector<Tensor> run(std::span<const Tensor> inputs) const;
+  // Tensors are in the order of inputs() and results(). `step_ms` is empty or has one entry for
+  // each step.
+  std::vector<Tensor> run(std::span<const Tensor> inputs, std::span<double> step_ms = {}) const;
 
-  // The same into a tensor for each of outputs(), with no allocation. `step_ms` is empty or has one
-  // entry for each step.
+  // The same into a tensor for each of outputs(), with no allocation.
   void run(std::span<const Tensor> inputs, std::span<Tensor> outputs,
            std::span<double> step_ms = {}) const;
 

@@ -156,6 +156,10 @@ std::shared_ptr<const CompiledModel> Session::compile_training(const InputShapes
   return state_->compile({settle_shapes(inputs(), shapes), options.fuse, true});
 }
 
+std::shared_ptr<const CompiledModel> Session::load(std::vector<Shape> shapes) const {
+  return state_->load({std::move(shapes)});
+}
+
 TensorMap Session::gradients(const TensorMap& inputs, const TensorMap& output_gradients) const {
   if (output_gradients.empty()) fail("no output's gradient is given, expected at least one");
   PlanCache::Key key;

@@ -55,6 +55,9 @@ class Session {
   std::shared_ptr<const CompiledModel> compile_training(const InputShapes& shapes,
                                                         const PlanOptions& options) const;
 
+  // The plan that `run` uses for these shapes of inputs(), with its weights packed.
+  std::shared_ptr<const CompiledModel> load(std::vector<Shape> shapes) const;
+
   TensorMap gradients(const TensorMap& inputs, const TensorMap& output_gradients) const;
 
   // Checks names and types, plans for these shapes, and refuses seeded weights.

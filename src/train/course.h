@@ -20,7 +20,8 @@ struct Phase {
 
 struct Test {
   Phase phase;
-  int64_t pictures = 0;  // how many of the feed's to score
+  int64_t pictures = 0;       // how many of the feed's to score
+  bool gives_scores = false;  // the last output is no measure, but each class's log probability
 };
 
 // What a snapshot holds besides the weights.

@@ -108,7 +108,8 @@ Preprocessor choose_preprocessor(const NetworkInfo& network, const Options& opti
   const TensorInfo input = apply_options(network.inputs, options.load).front();
   const bool is_grey = input.shape.size() == 4 && (input.shape[1] == 1 || input.shape[3] == 1);
   PreprocessOptions given = options.fine_tuning->preprocess;
-  given.fallback = is_grey ? "unit" : !network.weights.empty() ? "caffe" : "imagenet";
+  const char* usual = is_grey ? "unit" : !network.weights.empty() ? "caffe" : "imagenet";
+  if (given.fallback.empty()) given.fallback = usual;
   Preprocessor preprocessor(network, input, given);
   // A transform_param crops pictures that were resized on their way into a database.
   if (const Recipe& recipe = preprocessor.recipe();
@@ -233,7 +234,7 @@ Course fine_tuning_course(const Options& options) {
 
   auto [graph, head, seeded] = classifier->build(feed.batch_shape());
   const std::set untrained(seeded.begin(), seeded.end());
-  add_loss(graph);
+  const ValueId log_probabilities = add_loss(graph);
   Course course{
       .solver = default_solver(settings.rule.value_or(Rule::adam), seed),
       .training = {graph, feed},
@@ -255,8 +256,9 @@ Course fine_tuning_course(const Options& options) {
                     feed.batch, course.solver.iter_size));
   }
   if (const auto count = std::ssize(held_out); count > 0) {
+    graph.outputs.push_back({"scores", log_probabilities});
     course.tests.push_back(
-        {{graph, {open_files(std::move(held_out)), preprocessor, feed.batch}}, count});
+        {{graph, {open_files(std::move(held_out)), preprocessor, feed.batch}}, count, true});
   }
   if (!seeded.empty()) {
     course.notes.push_back(

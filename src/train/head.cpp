@@ -84,7 +84,7 @@ void add_probabilities(Graph& graph) {
 }
 
 // A tie counts as a miss, as in Caffe.
-void add_loss(Graph& graph) {
+ValueId add_loss(Graph& graph) {
   const ValueId scores = graph.outputs[0].value;
   const int64_t batch = graph.shape(scores)[0];
   std::vector<float> numbers(graph.shape(scores)[1]);
@@ -106,6 +106,7 @@ void add_loss(Graph& graph) {
   const ValueId beaten = row_sums(is_less(logs, chosen));
   graph.outputs = {{"accuracy", is_less(scalar(graph, numbers.back() - 1), beaten)},
                    {"loss", add(graph, Unary{{Activation::Kind::negate}}, {chosen})}};
+  return logs;
 }
 
 }  // namespace lamina::train

@@ -15,6 +15,7 @@ std::string replace_head(Graph& graph, int64_t classes);
 void add_probabilities(Graph& graph);
 
 // Adds an input of labels, and replaces the scores by the "loss" and "accuracy" of each picture.
-void add_loss(Graph& graph);
+// Returns the log probabilities.
+ValueId add_loss(Graph& graph);
 
 }  // namespace lamina::train

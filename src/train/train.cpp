@@ -64,7 +64,9 @@ class Run {
         solver_(course_.solver),
         state_(initial_state(course_)),
         snapshots_(course_),
-        progress_{.iterations = solver_.max_iter, .leads = group.rank() == 0} {}
+        progress_{.iterations = solver_.max_iter,
+                  .classes = course_.deployment.labels,
+                  .leads = group.rank() == 0} {}
 
   Progress finish() && {
     if (options_.resume) resume();
@@ -154,9 +156,10 @@ class Run {
   }
 
   void test() {
-    std::optional<Measures> measures = score(course_, backend_, group_, threads_, stop_);
-    if (!measures || measures->empty()) return;
-    progress_.measures = std::move(*measures);
+    std::optional<Score> result = score(course_, backend_, group_, threads_, stop_);
+    if (!result || result->measures.empty()) return;
+    progress_.measures = std::move(result->measures);
+    progress_.verdicts = std::move(result->verdicts);
     tell(Event::tested);
   }
 

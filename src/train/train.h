@@ -6,12 +6,13 @@
 #include "image/preprocess_options.h"
 #include "lamina/model.h"
 #include "train/solver.h"
+#include "train/verdict.h"
 
 namespace lamina::train {
 
 // How to fit a classifier to folders of pictures.
 struct FineTuning {
-  std::filesystem::path data;        // has one sub-folder for each class
+  std::filesystem::path data;        // has one sub-folder for each class, or is a list
   std::filesystem::path validation;  // likewise; without it, a share of `data` is held out
   double validation_share = 0.1;
   PreprocessOptions preprocess;
@@ -62,7 +63,9 @@ struct Progress {
   double pictures_per_second = 0;
   double seconds_left = 0;
 
-  Measures measures;               // of the latest test
+  Measures measures;              // of the latest test
+  std::vector<Verdict> verdicts;  // likewise, in fine-tuning
+  std::vector<std::string> classes;
   std::filesystem::path snapshot;  // the latest, as `run` takes it
   bool leads = true;               // under mpirun, one process alone reports and saves
 };

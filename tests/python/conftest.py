@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from servers import ModelServer
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("LAMINA_BUILD", ROOT / "build")).resolve()
@@ -39,3 +40,27 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip("../shared is absent")
     return folder
+
+
+@pytest.fixture
+def root(tmp_path):
+    """A server's root. Its parent is for what lies outside."""
+    (tmp_path / "root").mkdir()
+    return tmp_path / "root"
+
+
+@pytest.fixture
+def serve(command, root):
+    """Starts servers. Those that the test does not stop must end cleanly and say nothing."""
+    servers = []
+
+    def start(*arguments, **options):
+        arguments = (*arguments, "--root", root, "--threads", 1)
+        servers.append(ModelServer(command, *arguments, stderr=subprocess.PIPE, **options))
+        return servers[-1]
+
+    yield start
+    running = [server for server in servers if server.process.returncode is None]
+    assert [(server.stop(), server.process.returncode) for server in running] == [("", 0)] * len(
+        running
+    )

@@ -8,6 +8,8 @@ import pytest
 from hubs import Hub
 from playwright.sync_api import expect, sync_playwright
 from records import MARKUP, record
+from serving import COLOURS, png
+from small_models import colour_classifier
 
 import lamina
 
@@ -263,3 +265,19 @@ def test_filter_compare_rank_and_follow(page, hub):
     assert "Permission is hereby granted" in downloaded(page, "Download")
     page.get_by_role("link", name="Raw").click()
     expect(page.locator("body")).to_contain_text("lamina-profile")
+
+
+def test_the_server_s_page_classifies_a_picture_and_shows_its_profile(page, serve, tmp_path):
+    (tmp_path / "labels.txt").write_text(f"red\n{MARKUP}\nblue\n")
+    (tmp_path / "green.png").write_bytes(png(COLOURS["green"]))
+    options = ["--preprocess", "unit", "--labels", tmp_path / "labels.txt", "--token", "secret"]
+    page.goto(serve(colour_classifier(tmp_path), *options).url)
+    page.get_by_label("This server needs its token").fill("secret")
+    page.keyboard.press("Enter")
+    expect(card(page, "Models").locator("tbody tr")).to_contain_text("classification")
+    page.locator("input[type=file]").set_input_files(tmp_path / "green.png")
+    expect(card(page, "Try a picture").locator("tbody td").first).to_have_text(MARKUP)
+    expect(card(page, "Live profile")).to_contain_text("Preprocessing")
+    with page.expect_download() as download:
+        page.get_by_text("Download the full report").click()
+    assert "Queueing" in download.value.path().read_text()

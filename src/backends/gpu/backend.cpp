@@ -1,8 +1,8 @@
 #include "backends/gpu/executor.h"
 #include "backends/gpu/kernel.h"
 #include "backends/gpu/kernels/kernels.h"
-#include "backends/gpu/parallel.h"
 #include "core/error.h"
+#include "core/parallel.h"
 
 namespace lamina::gpu {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <cstring>
 
-#include "backends/gpu/parallel.h"
 #include "core/math.h"
+#include "core/parallel.h"
 
 namespace lamina::gpu {
 

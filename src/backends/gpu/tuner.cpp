@@ -7,9 +7,9 @@
 
 #include "backends/gpu/kernels/kernels.h"
 #include "backends/gpu/kernels/source.h"
-#include "backends/gpu/parallel.h"
 #include "backends/reference/elements.h"
 #include "core/error.h"
+#include "core/parallel.h"
 
 namespace lamina::gpu {
 namespace {

@@ -8,13 +8,19 @@
 namespace lamina::caffe {
 namespace {
 
+constexpr std::string_view kLayerPrefix = "layer:";
+
 BlobId find_blob(const Net& net, const std::string& name) {
   if (const auto found = net.latest.find(name); found != net.latest.end()) return found->second;
+  const bool means_layer = name.starts_with(kLayerPrefix);
+  const std::string_view wanted =
+      std::string_view(name).substr(means_layer ? kLayerPrefix.size() : 0);
   for (const Layer& layer : net.layers) {
-    if (layer.spec.name() == name && !layer.tops.empty()) {
-      fail("'{}' names a layer, expected a blob, such as its top '{}'", name, layer.spec.top(0));
-    }
+    if (layer.spec.name() != wanted || layer.tops.empty()) continue;
+    if (means_layer) return layer.tops[0];
+    fail("'{}' names a layer, expected a blob, such as its top '{}'", name, layer.spec.top(0));
   }
+  if (means_layer) fail("there is no layer named '{}'", wanted);
   fail("there is no blob named '{}'", name);
 }
 
@@ -75,6 +81,12 @@ Cut cut(const Net& net, const std::vector<std::string>& inputs,
   for (const std::string& name : inputs) fed[find_input(net, name)] = true;
   for (const std::string& name : outputs) {
     const BlobId id = find_blob(net, name);
+    const auto is_namesake = [&](BlobId other) {
+      return other != id && net.blobs[other].name == net.blobs[id].name;
+    };
+    if (std::ranges::any_of(part.outputs, is_namesake)) {
+      fail("two of the outputs would be named '{}'; ask for one at a time", net.blobs[id].name);
+    }
     if (!needed[id]) part.outputs.push_back(id);
     needed[id] = true;
   }

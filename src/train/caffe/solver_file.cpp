@@ -4,6 +4,7 @@
 #include "core/mapped_file.h"
 #include "formats/text_proto.h"
 #include "train/caffe/definition.h"
+#include "train/caffe/solver_settings.h"
 
 namespace lamina::train {
 namespace {
@@ -84,6 +85,11 @@ std::vector<SolverFile::Net> tests_of(const Message& file, const fs::path& path)
 }
 
 }  // namespace
+
+Solver read_solver_settings(const fs::path& path) {
+  const auto mapped = MappedFile::open(path);
+  return with_context(path.string(), [&] { return to_solver(parse(mapped->bytes())); });
+}
 
 SolverFile read_solver(const fs::path& path) {
   const auto mapped = MappedFile::open(path);

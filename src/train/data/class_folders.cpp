@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <map>
 
 #include "core/ending.h"
 #include "core/error.h"
@@ -52,7 +53,28 @@ void collect(const fs::path& folder, int64_t label, ClassFolders& classes) {
   }
 }
 
+// A list's classes are named by their numbers.
+ClassFolders read_list(const fs::path& list) {
+  constexpr int64_t kMaxClasses = 1'000'000;
+  ClassFolders classes{.files = read_file_list(list, "")};
+  for (const auto& [path, label] : classes.files) {
+    if (label < 0 || label >= kMaxClasses) {
+      fail("{}: {} has class {}, expected 0 to {}", list.string(), path.string(), label,
+           kMaxClasses - 1);
+    }
+    while (std::ssize(classes.names) <= label)
+      classes.names.push_back(std::to_string(classes.names.size()));
+  }
+  return classes;
+}
+
+bool is_list(const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_regular_file(path, ignored) && !is_picture(path);
+}
+
 ClassFolders scan(const fs::path& folder) {
+  if (is_list(folder)) return read_list(folder);
   ClassFolders classes;
   for (const fs::directory_entry& entry : visible_entries(folder)) {
     if (!is_folder(entry)) {
@@ -83,6 +105,7 @@ ClassFolders read_class_folders(const fs::path& folder) {
   }
   ClassFolders classes = scan(folder);
   if (classes.names.size() < 2) {
+    if (is_list(folder)) fail("{} has only class 0, expected at least two", folder.string());
     fail("{} has {} sub-folder, expected one for each of at least two classes", folder.string(),
          classes.names.empty() ? "no" : "only one");
   }
@@ -93,15 +116,25 @@ std::vector<LabelledFile> read_class_folders(const fs::path& folder,
                                              const std::vector<std::string>& names) {
   ClassFolders classes = scan(folder);
   if (classes.names.empty()) fail("{} has no sub-folder, expected one a class", folder.string());
+  std::map<std::string_view, int64_t> labels;
+  for (const std::string& name : names) labels.emplace(name, labels.size());
   for (LabelledFile& file : classes.files) {
     const std::string& name = classes.names[file.label];
-    const auto found = std::ranges::lower_bound(names, name);
-    if (found == names.end() || *found != name) {
+    const auto found = labels.find(name);
+    if (found == labels.end()) {
       fail("{} is not a class of the training pictures", (folder / name).string());
     }
-    file.label = found - names.begin();
+    file.label = found->second;
   }
   return std::move(classes.files);
+}
+
+std::vector<fs::path> pictures_in(const fs::path& folder) {
+  std::vector<fs::path> pictures;
+  for (const fs::directory_entry& entry : visible_entries(folder)) {
+    if (!is_folder(entry) && is_picture(entry)) pictures.push_back(entry);
+  }
+  return pictures;
 }
 
 std::vector<LabelledFile> hold_out(ClassFolders& classes, double share, uint64_t seed) {

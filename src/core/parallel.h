@@ -5,7 +5,7 @@
 #include <thread>
 #include <vector>
 
-namespace lamina::gpu {
+namespace lamina {
 
 // Calls `body` with each index below `count`, on this thread and at most `threads - 1` more.
 // Throws what it throws.
@@ -29,4 +29,4 @@ void in_parallel(size_t count, size_t threads, const Body& body) {
   for (std::future<void>& helper : helpers) helper.get();
 }
 
-}  // namespace lamina::gpu
+}  // namespace lamina

@@ -1,0 +1,221 @@
+"""Training over HTTP."""
+
+import json
+import shutil
+import time
+
+import numpy as np
+import pytest
+from serving import DeepDetect, fault
+from training_sets import CLASSES, layer, write_pictures
+
+SMALL = {"width": 12, "height": 12}
+
+
+def top(dd, service, data):
+    return [found["classes"][0]["cat"] for found in dd.predictions(service, data)]
+
+
+def test_a_resnet_is_fine_tuned_served_and_served_again(serve, root):
+    write_pictures(root / "three", side=40)
+    write_pictures(root / "unseen", count=4, side=40, seed=1)
+    shutil.copytree(root / "three", root / "two", ignore=shutil.ignore_patterns("grün"))
+    size = {"width": 32, "height": 32}
+    template = {"template": "resnet_50"}
+    server = serve()
+    dd = DeepDetect(server)
+
+    # A few steps on other classes give the weights to start from.
+    dd.put_service(
+        "base",
+        {"repository": "base", "create_repository": True},
+        "caffe",
+        size,
+        {"nclasses": 3, **template},
+    )
+    dd.post_train(
+        "base", ["three"], ml={"net": {"batch_size": 12}, "solver": {"iterations": 3}}, jasync=False
+    )
+    (root / "tuned").mkdir()
+    shutil.copy(root / "base/model_iter_3.caffemodel", root / "tuned/ResNet-50-model.caffemodel")
+    dd.delete_service("base", "dir")
+
+    model = {
+        "repository": "tuned",
+        "templates": "../templates/caffe/",
+        "weights": "ResNet-50-model.caffemodel",
+    }
+    dd.put_service("imgserv", model, "caffe", size, {"nclasses": 2, "finetuning": True, **template})
+    started = dd.post_train(
+        "imgserv",
+        ["two"],
+        {"db": True, "test_split": 0.2, "shuffle": True},
+        {"net": {"batch_size": 4}, "solver": {"iterations": 40, "test_interval": 20}},
+        {"measure": ["acc", "mcll", "f1"]},
+    )
+    assert started["head"] == {"method": "/train", "job": 1, "status": "running"}
+    assert fault(dd.post_predict("imgserv", ["unseen/blue"], status=409))[0] == 1008
+    ended = dd.get_train("imgserv", timeout=600, measure_hist=True)
+    assert ended["head"]["status"] == "finished", ended
+    assert (ended["body"]["measure"]["iteration"], ended["body"]["measure"]["acc"]) == (40, 1)
+    assert len(ended["body"]["measure_hist"]["train_loss_hist"]) == 40
+    assert fault(dd.get_train("imgserv", status=404))[0] == 1003
+
+    unseen = ["unseen/blue", "unseen/red one"]
+    before = dd.predictions("imgserv", unseen)
+    assert top(dd, "imgserv", unseen) == ["blue"] * 4 + ["red one"] * 4
+    assert (root / "tuned/model_iter_40.caffemodel").exists()
+    assert (root / "tuned/corresp.txt").read_text() == "0 blue\n1 red one\n"
+    assert (server.stop(), server.process.returncode) == ("", 0)
+
+    dd = DeepDetect(serve())
+    dd.put_service("imgserv", {"repository": "tuned"}, "caffe", size, {"nclasses": 2})
+    for old, new in zip(before, dd.predictions("imgserv", unseen), strict=True):
+        assert new["classes"] == [
+            {**old["classes"][0], "prob": pytest.approx(old["classes"][0]["prob"], rel=1e-4)}
+        ]
+
+
+def create(server, root, **ml):
+    """The service "s", whose small network has no weights yet."""
+    if not (root / "s").exists():
+        write_pictures(root / "pictures")
+        (root / "s").mkdir()
+        (root / "s/deploy.prototxt").write_text(
+            "layer { name: 'in' type: 'MemoryData' top: 'data' top: 'label' "
+            "memory_data_param { batch_size: 1 channels: 3 height: 12 width: 12 } }"
+            + layer(
+                "conv", "Convolution", "data", "convolution_param { num_output: 8 kernel_size: 3 }"
+            )
+            + layer("fc", "InnerProduct", "conv", "inner_product_param { num_output: 3 }")
+            + layer("prob", "Softmax", "fc")
+        )
+    dd = DeepDetect(server)
+    dd.put_service("s", {"repository": "s"}, "caffe", SMALL, {"nclasses": 3, **ml})
+    return dd
+
+
+def wait_for_a_step(dd, job=1):
+    while "iteration" not in (body := dd.get_train("s", job)["body"])["measure"]:
+        assert "Error" not in body
+        time.sleep(0.01)
+
+
+def states(root):
+    return [int(path.stem.rpartition("_")[2]) for path in (root / "s").glob("*.solverstate")]
+
+
+def test_a_stopped_job_leaves_a_snapshot_and_resumes(serve, root):
+    server = serve()
+    dd = create(server, root)
+    endless = {"solver": {"iterations": 10**9, "snapshot": 0}}
+    dd.post_train("s", ["pictures"], ml=endless)
+    wait_for_a_step(dd)
+    assert dd.get_service("s")["body"]["jobs"] == [{"job": 1, "status": "running"}]
+    assert fault(dd.post_train("s", ["pictures"], status=409))[0] == 1008
+    assert dd.delete_train("s")["head"]["status"] == "terminated"
+    (first,) = states(root)
+    assert len(dd.predictions("s", ["pictures/blue/0.png"])) == 1
+
+    assert "resume" in fault(dd.post_train("s", ["pictures"], status=400))[1]
+    assert dd.post_train("s", ["pictures"], ml={**endless, "resume": True})["head"]["job"] == 2
+    wait_for_a_step(dd, 2)
+    assert (server.stop(), server.process.returncode) == ("", 0)
+    assert max(states(root)) > first
+    assert (root / f"s/model_iter_{max(states(root))}.caffemodel").exists()
+
+    create(serve(), root).delete_service("s", "lib")
+    assert sorted(path.name for path in (root / "s").iterdir()) == [
+        "corresp.txt",
+        "deploy.prototxt",
+    ]
+
+
+def test_measures_are_those_of_the_snapshot_s_predictions(serve, root):
+    dd = create(serve(), root)
+    (root / "s/corresp_old.txt").write_text("0 old\n")
+    write_pictures(root / "test", count=5, seed=1)
+    # Wrong labels, so that the measures differ.
+    for name, other in [("0", "grün"), ("1", "grün"), ("2", "red one")]:
+        (root / f"test/blue/{name}.png").rename(root / f"test/{other}/moved{name}.png")
+    names = ["acc", "acc-2", "mcll", "f1", "cmdiag", "cmfull", "mcc"]
+    done = dd.post_train(
+        "s",
+        ["pictures", "test"],
+        ml={"solver": {"iterations": 30}},
+        output={"measure": names},
+        jasync=False,
+    )
+    measure = done["body"]["measure"]
+    assert json.loads((root / "s/metrics.json").read_text())["body"]["measure"] == measure
+    assert (root / "s/corresp_old.txt~").read_text() == "0 old\n"
+
+    table, ranks, losses = np.zeros((3, 3)), [], []
+    for label, name in enumerate(CLASSES):
+        for found in dd.predictions("s", [f"test/{name}"], output={"best": 3}):
+            order = [entry["cat"] for entry in found["classes"]]
+            table[label, CLASSES.index(order[0])] += 1
+            ranks.append(order.index(name))
+            losses.append(-np.log(found["classes"][ranks[-1]]["prob"]))
+    right, actual, guessed, count = np.diag(table), table.sum(1), table.sum(0), table.sum()
+    spread = (count**2 - actual @ actual) * (count**2 - guessed @ guessed)
+    expected = {
+        "acc": 12 / 15,
+        "accp": 12 / 15,
+        "acc-2": np.mean(np.array(ranks) < 2),
+        "mcll": np.mean(losses),
+        "precision": np.mean(right / guessed),
+        "recall": np.mean(right / actual),
+        "f1": np.mean(2 * right / (actual + guessed)),
+        "mcc": (right.sum() * count - actual @ guessed) / spread**0.5,
+    }
+    assert {name: measure[name] for name in expected} == pytest.approx(expected, rel=1e-4)
+    assert measure["cmdiag"] == pytest.approx(right / actual)
+    assert measure["cmfull"][1]["grün"] == pytest.approx(table[1] / actual[1])
+
+
+def test_a_solver_s_file_gives_what_the_request_leaves_out(serve, root):
+    dd = create(serve(), root)
+    solver = (
+        "net: 'absent.prototxt' base_lr: 0.001 lr_policy: 'step' stepsize: 2 gamma: 0.5 max_iter: 4"
+    )
+    (root / "s/s_solver.prototxt").write_text(solver)
+    (root / "s/corresp.txt").write_text("0 b\n1 g\n2 r\n")
+    dd.post_train("s", ["pictures.txt"], ml={"solver": {"gamma": 0.1, "solver_type": "nesterov"}})
+    history = dd.get_train("s", timeout=600)["body"]["measure_hist"]
+    assert history["learning_rate_hist"] == pytest.approx([1e-3, 1e-3, 1e-4, 1e-4])
+    assert top(dd, "s", ["pictures/blue/0.png"])[0] in "bgr"
+
+
+def test_a_failed_job_answers_200_with_its_error(serve, root):
+    server = serve()
+    dd = create(server, root)
+    (root / "pictures/blue/0.png").write_text("not a picture")
+    dd.post_train("s", ["pictures"])
+    ended = dd.get_train("s", timeout=600)
+    assert ended["head"]["status"] == "error"
+    assert "blue/0.png" in ended["body"]["Error"]["dd_msg"]
+    assert "training 's' failed" in server.stop()
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"data": ["absent"]}, "absent"),
+        ({"data": ["../outside"]}, "root"),
+        ({"ml": {"solver": {"warmup_iter": 5}}}, "parameters.mllib.solver.warmup_iter is not"),
+        ({"ml": {"solver": {"solver_type": "RANGER"}}}, "solver_type"),
+        ({"ml": {"solver": {"snapshot_prefix": "pictures/m"}}}, "snapshot_prefix"),
+        ({"ml": {"resume": True}}, "no .solverstate"),
+        ({"ml": {"rotate": True}}, "rotate"),
+        ({"output": {"measure": ["map"]}}, "'map'"),
+        ({"output": {"measure": ["auc"]}}, "2 classes"),
+    ],
+)
+def test_bad_training_is_refused_before_it_starts(serve, root, changes, words):
+    dd = create(serve(), root)
+    assert (
+        words
+        in fault(dd.post_train(**{"name": "s", "data": ["pictures"], **changes}, status=400))[1]
+    )
+    assert dd.get_service("s")["body"]["jobs"] == []
