@@ -19,7 +19,7 @@ void run_server(const serve::ServeOptions& options) {
 Command serve_command() {
   Command command{"serve", "Serve models over HTTP, to DeepDetect's and KServe's clients too",
                   "  lamina serve model.onnx --preprocess imagenet --labels labels.txt\n"
-                  "  lamina serve --root /srv/models --service-start-list services.txt\n"
+                  "  lamina serve --root /srv/models --service_start_list services.txt\n"
                   "  LAMINA_TOKEN=secret lamina serve faces=ssd.prototxt --host 0.0.0.0"};
   serve::ServeOptions& options = command.runs(run_server);
   options.print = print;
@@ -36,10 +36,10 @@ Command serve_command() {
                  "Where pictures may be fetched from (default: nowhere)");
   command.option("--queue", set_queue, "N",
                  "Unanswered requests of a service before 503 (default: 128)");
-  command.option("--service-start-list,--service_start_list", options.start_list, "FILE",
+  command.option("--service_start_list", options.start_list, "FILE",
                  "DeepDetect's calls to make at the start");
-  command.flag("--service-start-list-no-exit-on-failure,--service_start_list_no_exit_on_failure",
-               options.start_list_may_fail, "Go on if one fails");
+  command.flag("--service_start_list_no_exit_on_failure", options.start_list_may_fail,
+               "Go on if one fails");
   command.option("--labels", options.labels, "FILE", "Class names, one a line");
   add_decoding(command, options.decoding);
   add_load_options(command, options.load);

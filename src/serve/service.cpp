@@ -89,7 +89,8 @@ std::shared_ptr<const Preprocessor> Service::preprocessor(const std::shared_ptr<
       !prepared_.model.owner_before(model) && !model.owner_before(prepared_.model);
   if (is_same_model && prepared_.input == input) return prepared_.preprocessor;
   lock.unlock();
-  auto made = std::make_shared<const Preprocessor>(make_preprocessor(*model, input));
+  auto made = std::make_shared<const Preprocessor>(
+      with_code(kInputError, [&] { return make_preprocessor(*model, input); }));
   lock.lock();
   prepared_ = {model, input, made};
   return made;

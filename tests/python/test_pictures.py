@@ -294,7 +294,7 @@ def test_grey_and_channels_last_inputs(feed, tmp_path):
         ("--preprocess raw --resize 8x", "--resize is '8x'"),
         ("--preprocess raw --resize 4x4", "cannot crop 8x8 out of 4x4"),
         ("--preprocess raw --crop 4", "gives 4x4 pictures, but the model takes 8x8"),
-        ("--preprocess raw --interpolation area", "bilinear, bicubic, got 'area'"),
+        ("--preprocess raw --interpolation area", "opencv-lanczos4, got 'area'"),
     ],
 )
 def test_preprocessing_is_never_guessed(feed, tmp_path, options, cause):

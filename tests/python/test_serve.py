@@ -180,7 +180,7 @@ def test_a_failed_allocation_costs_one_request(serve, tmp_path, command):
     limits = resource.prlimit(pid, resource.RLIMIT_AS)
     resource.prlimit(pid, resource.RLIMIT_AS, (size + (32 << 20), limits[1]))
     status, answer = server.ask(path, "POST", large)
-    assert status >= 400 and b"memory" in answer
+    assert status >= 400 and b"7000x7000" in answer
     resource.prlimit(pid, resource.RLIMIT_AS, limits)
     for index, colour in [(1, "green"), (2, "blue")]:
         classes = server.call("POST", path, png(COLOURS[colour]))["body"]["predictions"][0][
@@ -272,8 +272,9 @@ def test_two_replicas_behind_nginx_lose_no_request_while_one_restarts(serve, tmp
     # The manual's own settings, on this test's ports.
     manual = (Path(__file__).parents[2] / "docs/serving.md").read_text()
     settings = manual.partition("```nginx")[2].partition("```")[0]
-    for usual, own in [(8081, replicas[0].port), (8082, replicas[1].port), (8080, port)]:
-        settings = settings.replace(f":{usual};", f":{own};")
+    ports = iter([replicas[0].port, replicas[1].port, port])
+    settings, count = re.subn(r":808\d", lambda _: f":{next(ports)}", settings)
+    assert count == 3
     kinds = "client_body", "proxy", "fastcgi", "uwsgi", "scgi"
     folders = "".join(f"{kind}_temp_path {kind};" for kind in kinds)
     (tmp_path / "nginx.conf").write_text(
@@ -291,7 +292,7 @@ def test_two_replicas_behind_nginx_lose_no_request_while_one_restarts(serve, tmp
 
     def wait_for_traffic(replica):
         while metric(replica, 'lamina_inputs_total{service="identity",run="alone"}') < 20:
-            assert not any(future.done() for future in clients)
+            assert [future.result() for future in clients if future.done()] == []
             time.sleep(0.01)
 
     with ThreadPoolExecutor(8) as pool:

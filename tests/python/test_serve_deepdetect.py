@@ -380,7 +380,7 @@ def test_a_start_list_creates_services(cli, serve, root):
     assert (service["description"], service["service_stats"]["predict_count"]) == ("a;b", 1)
 
     listing.write_bytes(lines.encode() + b"service_create;b;{}\n")
-    arguments = ["--service-start-list", listing]
+    arguments = ["--service_start_list", listing]
     assert (
         "call 3 of the start list: mllib is missing"
         in cli("serve", "--root", root, *arguments, status=2).stderr

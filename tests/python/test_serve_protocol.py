@@ -40,9 +40,9 @@ def test_every_type_comes_back_as_it_went(serve, tmp_path, dtype):
     server = serve(identity(tmp_path, ["n", 3], dtype))
     with triton.InferenceServerClient(f"127.0.0.1:{server.port}") as client:
         for binary in True, False:
-            given = triton.InferInput("x", x.shape, np_to_triton_dtype(dtype)).set_data_from_numpy(
-                x, binary
-            )
+            given = triton.InferInput(
+                "x", x.shape, np_to_triton_dtype(x.dtype)
+            ).set_data_from_numpy(x, binary)
             result = client.infer(
                 "identity", [given], outputs=[triton.InferRequestedOutput("y", binary)]
             )

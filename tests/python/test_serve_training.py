@@ -16,36 +16,62 @@ def top(dd, service, data):
     return [found["classes"][0]["cat"] for found in dd.predictions(service, data)]
 
 
-def test_a_resnet_is_fine_tuned_served_and_served_again(serve, root):
-    write_pictures(root / "three", side=40)
+def field(number, content):
+    """A field of a protobuf message that holds bytes, with its length in five."""
+    length = bytes((len(content) >> 7 * index) & 127 | 128 * (index < 4) for index in range(5))
+    return (bytes([number << 3 | 2]) if number < 16 else b"\xa2\x06") + length + content
+
+
+def resnet_weights(layers):
+    """A caffemodel whose activations keep their size, as a trained one's do."""
+    random = np.random.default_rng(0)
+    channels, parts = {}, []
+    for one in layers:
+        name, width = one["name"], one["shapes"][0][1]
+        channels[one["outputs"][0]["name"]] = width
+        if not one["parameters"]:
+            continue
+        inputs, ones = channels[one["inputs"][0]], np.ones(width)
+        if one["type"] == "BatchNorm":
+            blobs = [0 * ones, ones * (60**2 if name == "bn_conv1" else 1), np.ones(1)]
+        elif one["type"] == "Scale":
+            blobs = [ones * (0.1 if name.endswith("branch2c") else 1), 0 * ones]
+        else:
+            side = int((one["parameters"] / width / inputs) ** 0.5)
+            shape = (width, inputs, side, side)[: len(one["shapes"][0])]
+            blobs = [random.standard_normal(shape, np.float32) / inputs**0.5 / side]
+            blobs += [0 * ones] * (one["parameters"] > blobs[0].size)
+        content = field(1, name.encode())
+        for blob in blobs:
+            dims = b"".join(bytes([dim & 127 | 128, dim >> 7]) for dim in blob.shape)
+            content += field(7, field(7, field(1, dims)) + field(5, np.float32(blob).tobytes()))
+        parts.append(field(100, content))
+    return b"".join(parts)
+
+
+def test_a_resnet_is_fine_tuned_served_and_served_again(cli, serve, root):
+    write_pictures(root / "two", side=40)
+    shutil.rmtree(root / "two/grün")
     write_pictures(root / "unseen", count=4, side=40, seed=1)
-    shutil.copytree(root / "three", root / "two", ignore=shutil.ignore_patterns("grün"))
+    (root / "tuned").mkdir()
+    layers = json.loads(cli("inspect", "zoo:resnet50", "--json").stdout)["layers"]
+    (root / "tuned/ResNet-50-model.caffemodel").write_bytes(resnet_weights(layers))
     size = {"width": 32, "height": 32}
-    template = {"template": "resnet_50"}
     server = serve()
     dd = DeepDetect(server)
-
-    # A few steps on other classes give the weights to start from.
-    dd.put_service(
-        "base",
-        {"repository": "base", "create_repository": True},
-        "caffe",
-        size,
-        {"nclasses": 3, **template},
-    )
-    dd.post_train(
-        "base", ["three"], ml={"net": {"batch_size": 12}, "solver": {"iterations": 3}}, jasync=False
-    )
-    (root / "tuned").mkdir()
-    shutil.copy(root / "base/model_iter_3.caffemodel", root / "tuned/ResNet-50-model.caffemodel")
-    dd.delete_service("base", "dir")
 
     model = {
         "repository": "tuned",
         "templates": "../templates/caffe/",
         "weights": "ResNet-50-model.caffemodel",
     }
-    dd.put_service("imgserv", model, "caffe", size, {"nclasses": 2, "finetuning": True, **template})
+    dd.put_service(
+        "imgserv",
+        model,
+        "caffe",
+        size,
+        {"nclasses": 2, "finetuning": True, "template": "resnet_50"},
+    )
     started = dd.post_train(
         "imgserv",
         ["two"],

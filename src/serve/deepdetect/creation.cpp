@@ -33,12 +33,17 @@ std::string read_template(const Root& root, const std::string& folder, const std
   return own && exists(*own) ? std::string(MappedFile::open(*own)->bytes()) : zoo_template(name);
 }
 
-std::string with_classes(std::string prototxt, int64_t classes) {
+// The last layer with a num_output gets the classes. Under a new name, it takes no old weights.
+std::string with_head(std::string prototxt, int64_t classes, bool is_renamed) {
   constexpr std::string_view kDigits = "0123456789";
   const size_t first = prototxt.find_first_of(kDigits, prototxt.rfind("num_output"));
-  if (first == prototxt.npos) fail("the template has no layer with a num_output");
-  return prototxt.replace(first, prototxt.find_first_not_of(kDigits, first) - first,
-                          std::to_string(classes));
+  const size_t name =
+      prototxt.find_first_of("\"'", prototxt.find("name", prototxt.rfind("layer", first)));
+  if (first == prototxt.npos || name > first)
+    fail("the template has no named layer with a num_output");
+  prototxt.replace(first, prototxt.find_first_not_of(kDigits, first) - first,
+                   std::to_string(classes));
+  return is_renamed ? prototxt.insert(prototxt.find(prototxt[name], name + 1), "_ftune") : prototxt;
 }
 
 // A bare name is that of a file in the repository.
@@ -93,16 +98,15 @@ Setup take_setup(Fields& fields, const Context& context) {
   return setup;
 }
 
-// Empty if none is named. Fine-tuning replaces the head itself, and starts from the old one's
-// weights.
+// Empty if none is named.
 std::string take_template(Fields& fields, const Root& root, const Parameters& parameters) {
   const auto folder = fields.take_or<std::string>("model.templates", "templates/caffe");
   const auto name = fields.take_or<std::string>("parameters.mllib.template", "");
   if (name.empty()) return {};
   if (parameters.input.library != Library::caffe)
     fail("parameters.mllib.template needs mllib 'caffe'");
-  const std::string prototxt = read_template(root, folder, name);
-  return parameters.finetuning ? prototxt : with_classes(prototxt, parameters.classes.value_or(0));
+  return with_head(read_template(root, folder, name), parameters.classes.value_or(0),
+                   parameters.finetuning);
 }
 
 void check_clearable(const Context& context, const Service& service) {

@@ -80,8 +80,7 @@ Json predict_all(Context& context, const Query& query, std::span<const Source> s
   Service& service = *query.service;
   Usage::Ticket ticket(service.usage());
   const std::shared_ptr<ServedModel> model = service.model(query.parameters.extract_layer);
-  const auto preprocessor =
-      with_code(kInputError, [&] { return service.preprocessor(model, query.parameters.input); });
+  const auto preprocessor = service.preprocessor(model, query.parameters.input);
   const PredictionWriter writer(*model, *preprocessor, query.parameters, budget);
   const std::optional<Shape> shape = preprocessor->shape();
   const size_t at_once = shape ? model->batcher.batch_size(element_count(*shape)) : 1;
