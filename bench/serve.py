@@ -61,7 +61,15 @@ def small_model(folder: Path, side: int) -> Path:
 
 
 def engine_rate(model: Path, photos: list[Path], batch: int) -> float:
-    arguments = [COMMAND, "profile", model, *photos[:batch], "--preprocess", "imagenet", "--json"]
+    arguments: list[str | Path] = [
+        COMMAND,
+        "profile",
+        model,
+        *photos[:batch],
+        "--preprocess",
+        "imagenet",
+        "--json",
+    ]
     record = json.loads(subprocess.run(arguments, capture_output=True, check=True).stdout)
     return float(1e3 * batch / record["total"]["time_ms"])
 
