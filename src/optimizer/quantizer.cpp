@@ -106,7 +106,10 @@ void Quantizer::calibrate(const Samples& samples) {
           [&] { statistics_[slot].add(tensors[index]); });
     }
   });
-  for (const Statistics& statistics : statistics_) ranges_.push_back(statistics.range());
+  for (Statistics& statistics : statistics_) {
+    statistics.finish();
+    ranges_.push_back(statistics.range());
+  }
 }
 
 Quantizer::Layer Quantizer::prepare(const Node& node, const Statistics* input) const {

@@ -46,7 +46,7 @@ void Statistics::add(const Tensor& tensor) {
   sums_.resize(channels);
   cells_ += static_cast<double>(tensor.size()) / static_cast<double>(channels);
   int64_t* counts = counts_.data();
-  auto [low, high] = extremes_;
+  auto [low, high] = range_;
   const float* value = tensor.values<float>().data();
   for (int64_t plane = 0; plane < tensor.size() / run; ++plane) {
     double sum = 0;
@@ -60,10 +60,10 @@ void Statistics::add(const Tensor& tensor) {
     if (!std::isfinite(sum)) fail("it holds an infinity or a NaN, which cannot be quantised");
     sums_[plane % channels] += sum;
   }
-  extremes_ = {low, high};
+  range_ = {low, high};
 }
 
-Range Statistics::range() const {
+void Statistics::finish() {
   constexpr int kTrials = 48;
   constexpr float kShrink = 0.95F;
   std::vector<Bin> bins;
@@ -72,19 +72,18 @@ Range Statistics::range() const {
     const uint32_t centre = index << kDroppedBits | 1U << (kDroppedBits - 1);
     bins.push_back({std::bit_cast<float>(centre), static_cast<double>(counts_[index])});
   }
-  Range best = extremes_;
-  double least = cubed_error(bins, best);
+  counts_ = std::vector<int64_t>();
+  double least = cubed_error(bins, range_);
   for (const auto end : {&Range::high, &Range::low}) {
-    Range trial = best;
+    Range trial = range_;
     for (int step = 0; step < kTrials && trial.*end != 0; ++step) {
       trial.*end *= kShrink;
       const double error = cubed_error(bins, trial);
       if (error >= least) continue;
       least = error;
-      best = trial;
+      range_ = trial;
     }
   }
-  return best;
 }
 
 }  // namespace lamina::optimizer

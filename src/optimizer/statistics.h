@@ -20,15 +20,18 @@ class Statistics {
  public:
   void add(const Tensor& tensor);
 
+  // Chooses the range, and frees the counts, which take 128 kB. Nothing may be added after it.
+  void finish();
+
   // The range in which uint8 has the least cubed error. Rare large values are given up for it.
-  Range range() const;
+  const Range& range() const { return range_; }
 
   // Channels are axis 1 of a picture, and the last axis of any other tensor.
   double channel_mean(int64_t channel) const { return sums_[channel] / cells_; }
 
  private:
   std::vector<int64_t> counts_;  // by the leading bits of the float, so no range is needed first
-  Range extremes_;
+  Range range_;                  // the extremes, until `finish`
   std::vector<double> sums_;
   double cells_ = 0;  // of each channel
 };
