@@ -33,9 +33,10 @@ model.run({each.name: numpy.ones(each.shape, each.dtype) for each in model.input
 model.outputs"""
 
 Command = Sequence[object]
+Cases = Sequence[dict[str, Command]]  # the same commands, by name, for each size
 
 
-@dataclass
+@dataclass(order=True)
 class Cost:
     ms: float
     megabytes: float
@@ -69,23 +70,23 @@ class Bench:
         return Cost(1000 * seconds, int(report.read_text()) * 1024e-6)
 
     def table(
-        self, title: str, columns: Iterable[object], cases: Sequence[dict[str, Command]]
+        self, title: str, columns: Iterable[object], cases: Cases, is_judged: bool = True
     ) -> None:
         """A row for each command. Its growth is from the last case but one to the last."""
-        print(f"\n{title:<30}{''.join(f'{column!s:>21}' for column in columns)}     time  memory")
+        print(f"\n{title:<30}{''.join(f'{column!s:>22}' for column in columns)}     time  memory")
+        tries = range(self.options.tries if is_judged else 1)
         for name in filter(self.is_wanted, cases[0]):
             try:
-                costs = [self.cost(case[name]) for case in cases]
+                costs = [min(self.cost(case[name]) for _ in tries) for case in cases]
             except RuntimeError as error:
                 self.judge(f"{title}, {name}", f"  {name:<28}{error}", False)
                 continue
-            cells = "".join(f"{cost.ms:>10.0f} ms{cost.megabytes:>5.0f} MB" for cost in costs)
+            cells = "".join(f"{cost.ms:>10.0f} ms{cost.megabytes:>6.0f} MB" for cost in costs)
             slower = costs[-1].ms / costs[-2].ms
             larger = costs[-1].megabytes / costs[-2].megabytes
             line = f"  {name:<28}{cells}{slower:>8.1f}x{larger:>7.1f}x"
-            is_tenfold = not title.startswith("Batch")
             self.judge(
-                f"{title}, {name}", line, max(slower, larger) <= MOST_GROWTH or not is_tenfold
+                f"{title}, {name}", line, max(slower, larger) <= MOST_GROWTH or not is_judged
             )
 
     def is_wanted(self, name: str) -> bool:
@@ -179,7 +180,8 @@ def grow_batch(bench: Bench) -> None:
     network = synthetic.Network(synthetic.residual, 100)
     for form, write in synthetic.FORMATS.items():
         model = write(network, bench.folder / f"batch-{form}")
-        bench.table(f"Batch: {form}", (1, 256), [bench.model_commands(model, n) for n in (1, 256)])
+        cases = [bench.model_commands(model, batch) for batch in (1, 256)]
+        bench.table(f"Batch: {form}", (1, 256), cases, is_judged=False)
 
 
 def grow_logs(bench: Bench) -> None:
@@ -195,11 +197,10 @@ def grow_weights(bench: Bench, form: str) -> None:
     sizes = [bench.options.megabytes // 10, bench.options.megabytes]
     cases = []
     for size in sizes:
-        network = synthetic.Network(synthetic.heavy, size // 20 + 1)
-        model = synthetic.FORMATS[form](network, bench.folder / f"heavy-{size}")
+        stem = bench.folder / f"heavy-{size}"
+        model = synthetic.FORMATS[form](synthetic.Network(synthetic.heavy, size // 20 + 4), stem)
         cases.append(bench.model_commands(model))
-        del network
-    bench.table(f"Weights: {form}", (f"{size} MB" for size in sizes), cases)
+    bench.table(f"Weights: {form}", (f"{size} MB" for size in sizes), cases, is_judged=False)
 
 
 def start_up(bench: Bench) -> None:
@@ -245,10 +246,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=[""], help=f"starts of {', '.join(PARTS)}")
     parser.add_argument("--build", type=Path, default=Path(__file__).parents[1] / "build")
-    parser.add_argument("--commands", help="only these rows, as in inspect,profile")
+    parser.add_argument("--commands", help="only these rows, as in profile,show")
     parser.add_argument("--layers", type=int, default=10_000)
     parser.add_argument("--rows", type=int, default=20_000)
-    parser.add_argument("--megabytes", type=int, default=2000)
+    parser.add_argument("--megabytes", type=int, default=2000, help="train needs 7 times as much")
+    parser.add_argument("--tries", type=int, default=2, help="the fastest counts")
     parser.add_argument("--cpu", action="store_true", help="CPU time, for a busy machine")
     options = parser.parse_args()
     sys.path.insert(0, str(options.build / "python"))

@@ -75,9 +75,9 @@ def wide(network: Network, first: str, layers: int) -> str:
 
 
 def heavy(network: Network, last: str, layers: int) -> str:
-    """Each layer has 20 MB of weights."""
+    """Each layer but the first has 20 MB of weights."""
     last = network.add("mean", last)
-    for _ in range(layers + 3):
+    for _ in range(layers):
         last = network.conv(last, network.width, 2236, side=1)
         network.width = 2236
     return last
