@@ -3,9 +3,9 @@
 #include <fmt/chrono.h>
 
 #include <array>
-#include <chrono>
 #include <random>
 
+#include "core/clock.h"
 #include "profile/machine.h"
 #include "profile/rows.h"
 #include "profile/scrub.h"
@@ -16,10 +16,9 @@ namespace {
 
 template <class Body>
 double time_ms(const Body& body) {
-  const auto start = std::chrono::steady_clock::now();
+  const Clock::time_point start = Clock::now();
   body();
-  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start)
-      .count();
+  return ms_since(start);
 }
 
 // Inputs of other types than float32 may be indices, for which zero is always valid.
