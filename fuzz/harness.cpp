@@ -4,6 +4,7 @@
 
 #include <array>
 #include <fstream>
+#include <new>
 
 #include "lamina/error.h"
 #include "profile/inspection.h"
@@ -80,6 +81,11 @@ void exercise_model(const fs::path& path, size_t variety) {
 }
 
 }  // namespace lamina::fuzz
+
+// Tensors are allocated so. A large one is refused as on a small machine, which saves filling it.
+void* operator new(size_t size, std::align_val_t alignment, const std::nothrow_t&) noexcept {
+  return size > size_t{4} << 20 ? nullptr : operator new(size, alignment);
+}
 
 // NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {

@@ -63,6 +63,8 @@ def caffe() -> Seeds:
 
 def graphs() -> Seeds:
     onnx = import_module("onnx")
+    for path in (ROOT / "fuzz" / "onnx").iterdir():
+        yield onnx.parser.parse_model(path.read_text()).SerializeToString()
     suite = test_module("test_onnx_node_suite")
     for case in import_module("onnx.backend.test.case.node").collect_testcases():
         graph = case.model.graph

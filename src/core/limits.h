@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <string_view>
 
 #include "core/error.h"
@@ -9,6 +10,7 @@
 namespace lamina {
 
 inline constexpr size_t kMaxNodes = 1'000'000;
+inline constexpr int64_t kMaxFeatureSide = int64_t{1} << 24;  // kernels keep a table for each side
 inline constexpr size_t kMaxProtobufBytes = (size_t{2} << 30) - 1;  // the format's own limit
 inline constexpr size_t kMaxListBytes = size_t{1} << 30;            // of labels or of pictures
 inline constexpr size_t kMaxSettingsBytes = size_t{16} << 20;       // JSON about preprocessing

@@ -38,7 +38,17 @@ TEST(ShapeRules, Convolution) {
   EXPECT_THAT(refusal(conv, {{2, 4, 9, 9}}), HasSubstr("input 1 is missing"));
 }
 
-TEST(ShapeRules, ConvolutionsHaveALimitOnPixels) {
+TEST(ShapeRules, WhatPlanningPaysForHasALimit) {
+  constexpr int64_t kMany = int64_t{1} << 31;
+  EXPECT_THAT(refusal(Conv{}, {{1, 1, 4, 4}, {kMany, 1, 1, 1}}), HasSubstr("2147483648 filters"));
+  EXPECT_THAT(refusal(Dense{}, {{1, kMany}, {1, kMany}}), HasSubstr("weights in a filter"));
+  EXPECT_THAT(refusal(MatMul{}, {{1, 1}, {1, kMany}}), HasSubstr("filters"));
+  EXPECT_THAT(refusal(Conv{.groups = 1 << 24}, {{1, 1 << 24, 1, 1}, {1 << 24, 1, 1, 1}}),
+              HasSubstr("groups, expected at most"));
+  EXPECT_THAT(refusal(ConvTranspose{{{999, 999}, {999, 999}}}, {{1, 1, 1, 1}, {1, 1, 999, 999}}),
+              HasSubstr("taps within one stride"));
+  EXPECT_THAT(refusal(Pool{}, {{1, 1, 1, kMany}}), HasSubstr("a side goes from"));
+  EXPECT_THAT(refusal(Resize{.size = {1, kMany}}, {{1, 1, 1, 1}}), HasSubstr("resized to"));
   EXPECT_EQ(result(Conv{}, {{256, 3, 2160, 4096}, {8, 3, 1, 1}}), (Shape{256, 8, 2160, 4096}));
   EXPECT_THAT(refusal(Conv{}, {{UINT32_MAX, 1, 9, 8}, {1, 1, 1, 1}}), HasSubstr("pixels in the"));
   const Conv padded{{.pad_begin = {1 << 17, 1 << 17}}};
@@ -108,7 +118,7 @@ TEST(ShapeRules, RefuseOverflow) {
   EXPECT_THAT(refusal(Binary{}, {{kHuge, 1}, {kHuge}}), HasSubstr("too many elements"));
   EXPECT_THAT(refusal(Pad{{INT64_MAX}, {INT64_MAX}}, {{1}}), HasSubstr("too many elements"));
   EXPECT_THAT(refusal(Slice{0, 1, 5, INT64_MAX / 2}, {{5}}), HasSubstr("do not fit"));
-  EXPECT_THAT(refusal(Resize{.size = {kHuge, kHuge}}, {{1, 1, 1, 1}}), HasSubstr("too many"));
+  EXPECT_THAT(refusal(Resize{.size = {1 << 24, 1 << 24}}, {{1, 1, 1, 1}}), HasSubstr("too many"));
   EXPECT_THAT(refusal(Reshape{Shape(9, 1)}, {{1}}), HasSubstr("the limit is 8"));
 }
 

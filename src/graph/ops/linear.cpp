@@ -6,8 +6,24 @@
 namespace lamina {
 namespace {
 
+// Planning a kernel takes time and memory in proportion to each of these, even if it never runs.
+constexpr int64_t kMaxPixels = int64_t{1} << 32;
+constexpr int64_t kMaxMatrixSide = int64_t{1} << 27;
+constexpr int64_t kMaxGroups = int64_t{1} << 22;
+constexpr int64_t kMaxPhases = int64_t{1} << 14;
+
+void check_count(int64_t count, std::string_view things, int64_t limit) {
+  if (count > limit) fail("it has {} {}, expected at most {}", count, things, limit);
+}
+
+void check_matrix(int64_t filters, int64_t depth) {
+  check_count(filters, "filters", kMaxMatrixSide);
+  check_count(depth, "weights in a filter", kMaxMatrixSide);
+}
+
 TensorType check_epilogue(const Operands& in, const Shape& output) {
   if (in[kWeights].size() == 0) fail("the weights are empty: {}", to_string(in[kWeights].shape));
+  check_matrix(in[kWeights].shape[0], in[kWeights].size() / in[kWeights].shape[0]);
   in.check_optional(kBias, "bias", {in[kWeights].shape[0]});
   in.check_optional(kResidual, "residual", output);
   return {DType::f32, output};
@@ -38,12 +54,8 @@ TensorType Conv::infer(const Operands& in) const {
          to_string(expected));
   }
   const Shape output{x[0], weights[0], window.output_size(0, x[2]), window.output_size(1, x[3])};
-  // Kernels divide the pixels into blocks as they are planned, which takes time even if none runs.
-  constexpr int64_t kMaxPixels = int64_t{1} << 32;
-  if (element_count({output[0], output[2], output[3]}) > kMaxPixels) {
-    fail("the output is {}, expected at most {} pixels in the batch", to_string(output),
-         kMaxPixels);
-  }
+  check_count(element_count({output[0], output[2], output[3]}), "pixels in the batch", kMaxPixels);
+  check_count(groups, "groups", kMaxGroups);
   return check_epilogue(in, output);
 }
 
@@ -89,6 +101,8 @@ TensorType ConvTranspose::infer(const Operands& in) const {
     shape[2 + axis] = whole - window.pad_begin[axis] - window.pad_end[axis];
     if (shape[2 + axis] < 1) fail("the padding takes all {} cells of the output", whole);
   }
+  const auto phases = [&](int axis) { return std::min(window.kernel[axis], window.strides[axis]); };
+  check_count(phases(0) * phases(1), "taps within one stride", kMaxPhases);
   in.check_optional(kBias, "bias", {shape[1]});
   in.check_optional(kResidual, "residual", shape);
   return {DType::f32, shape};
@@ -118,6 +132,7 @@ TensorType MatMul::infer(const Operands& in) const {
   if (a.size() < 2 || b.size() < 2 || a.back() != b[b.size() - 2]) {
     fail("cannot multiply {} by {}", to_string(a), to_string(b));
   }
+  check_matrix(b.back(), a.back());
   Shape shape = broadcast({a.begin(), a.end() - 2}, {b.begin(), b.end() - 2});
   shape.push_back(a[a.size() - 2]);
   shape.push_back(b.back());

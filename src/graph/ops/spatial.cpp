@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "core/error.h"
+#include "core/limits.h"
 
 namespace lamina {
 
@@ -55,6 +56,9 @@ TensorType Resize::infer(const Operands& in) const {
   for (const int axis : {0, 1}) {
     if (size[axis] < 1 || x[2 + axis] < 1 || !std::isfinite(scale[axis] + offset[axis])) {
       fail("cannot resize {} to {}x{}", to_string(x), size[0], size[1]);
+    }
+    if (size[axis] > kMaxFeatureSide) {
+      fail("a side is resized to {} cells, expected at most {}", size[axis], kMaxFeatureSide);
     }
   }
   return {DType::f32, {x[0], x[1], size[0], size[1]}};

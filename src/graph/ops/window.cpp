@@ -1,6 +1,9 @@
 #include "graph/ops/window.h"
 
+#include <algorithm>
+
 #include "core/error.h"
+#include "core/limits.h"
 
 namespace lamina {
 namespace {
@@ -31,7 +34,11 @@ int64_t Window::output_size(int axis, int64_t size) const {
     fail("the window spans {} cells, but the input's {} is {} with padding", extent(axis),
          axis == 0 ? "height" : "width", padded);
   }
-  return (padded - extent(axis)) / strides[axis] + 1;
+  const int64_t positions = (padded - extent(axis)) / strides[axis] + 1;
+  if (std::max(size, positions) > kMaxFeatureSide) {
+    fail("a side goes from {} to {} cells, expected at most {}", size, positions, kMaxFeatureSide);
+  }
+  return positions;
 }
 
 }  // namespace lamina
