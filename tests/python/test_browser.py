@@ -4,12 +4,13 @@ import csv
 import json
 import shutil
 
+import numpy as np
 import pytest
 from hubs import Hub
 from playwright.sync_api import expect, sync_playwright
 from records import MARKUP, record
 from serving import COLOURS, png
-from small_models import colour_classifier
+from small_models import colour_classifier, identity
 
 import lamina
 
@@ -265,6 +266,22 @@ def test_filter_compare_rank_and_follow(page, hub):
     assert "Permission is hereby granted" in downloaded(page, "Download")
     page.get_by_role("link", name="Raw").click()
     expect(page.locator("body")).to_contain_text("lamina-profile")
+
+
+def test_the_server_s_page_keeps_a_picture_s_shape_and_lists_a_mask_s_classes(
+    page, serve, tmp_path
+):
+    pixels = np.zeros((900, 300, 3), np.uint8)
+    pixels[:225, :, 1] = pixels[225:, :, 2] = 255
+    (tmp_path / "tall.png").write_bytes(png(pixels))
+    page.goto(
+        serve(identity(tmp_path, [1, 3, 8, 8]), "--preprocess", "raw", "--decode", "mask").url
+    )
+    expect(card(page, "Models").locator("tbody tr")).to_contain_text("segmentation")
+    page.locator("input[type=file]").set_input_files(tmp_path / "tall.png")
+    expect(card(page, "Try a picture").locator("tbody tr")).to_have_text(["275.0%", "125.0%"])
+    box = page.locator("canvas").bounding_box()
+    assert box["height"] == pytest.approx(3 * box["width"], abs=2)
 
 
 def test_the_server_s_page_classifies_a_picture_and_shows_its_profile(page, serve, tmp_path):
