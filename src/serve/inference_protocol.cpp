@@ -27,6 +27,21 @@ Json describe(const std::vector<TensorInfo>& tensors) {
   return list;
 }
 
+// As Triton's configuration has them.
+Json configure(const std::vector<TensorInfo>& tensors) {
+  Json list = Json::array();
+  for (const auto& [name, dtype, shape] : tensors) {
+    list.push_back({{"name", name},
+                    {"data_type", fmt::format("TYPE_{}", datatype_of(dtype))},
+                    {"dims", shape}});
+  }
+  return list;
+}
+
+bool is_ready(Service& service) {
+  return !service.trainer().is_running() && (service.loaded_model() || service.has_weights());
+}
+
 size_t json_length(const http::Request& request) {
   const std::optional<std::string_view> text = request.header(kHeaderLength);
   if (!text) return request.body.size();
@@ -147,13 +162,39 @@ http::Response model_metadata(Context& context, const http::Request& request) {
                         {"outputs", describe(session.outputs())}});
 }
 
+// A max_batch_size of 0 says that the dims include the batch.
+http::Response model_config(Context& context, const http::Request& request) {
+  const std::shared_ptr<Service> service = service_at(context, request);
+  const std::shared_ptr<ServedModel> model =
+      service->model(service->setup().parameters.extract_layer);
+  const Session& session = model->session;
+  return json_response({{"name", service->setup().name},
+                        {"platform", session.info().format},
+                        {"max_batch_size", 0},
+                        {"input", configure(session.inputs())},
+                        {"output", configure(session.outputs())}});
+}
+
+http::Response model_index(Context& context, const http::Request& request) {
+  Fields fields(request.body.empty() ? Json::object() : parse_object(request.body));
+  const bool only_ready = fields.take_or("ready", false);
+  fields.finish();
+  Json list = Json::array();
+  for (const auto& service : context.services.all()) {
+    const bool ready = is_ready(*service);
+    if (only_ready && !ready) continue;
+    list.push_back({{"name", service->setup().name},
+                    {"version", "1"},
+                    {"state", ready ? "READY" : "UNAVAILABLE"}});
+  }
+  return json_response(list);
+}
+
 // The protocol says false with any status from 400 to 499.
 http::Response model_readiness(Context& context, const http::Request& request) {
   const std::shared_ptr<Service> service = service_at(context, request);
-  const bool is_ready =
-      !service->trainer().is_running() && (service->loaded_model() || service->has_weights());
-  return json_response({{"name", service->setup().name}, {"ready", is_ready}},
-                       is_ready ? 200 : 400);
+  const bool ready = is_ready(*service);
+  return json_response({{"name", service->setup().name}, {"ready", ready}}, ready ? 200 : 400);
 }
 
 http::Response infer(Context& context, const http::Request& request) {

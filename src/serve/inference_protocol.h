@@ -8,6 +8,8 @@ namespace lamina::serve {
 
 http::Response server_metadata(Context& context, const http::Request& request);
 http::Response model_metadata(Context& context, const http::Request& request);
+http::Response model_config(Context& context, const http::Request& request);
+http::Response model_index(Context& context, const http::Request& request);
 http::Response model_readiness(Context& context, const http::Request& request);
 http::Response infer(Context& context, const http::Request& request);
 

@@ -23,6 +23,11 @@ def test_triton_s_client_runs_inference(serve, tmp_path, binary):
         metadata = client.get_model_metadata("net")
         assert metadata["inputs"] == [{"name": "x", "datatype": "FP32", "shape": [-1, 3, 32, 32]}]
         assert metadata["outputs"] == [{"name": "y", "datatype": "FP32", "shape": [-1, 10]}]
+        config = client.get_model_config("net")
+        assert config["input"] == [{"name": "x", "data_type": "TYPE_FP32", "dims": [-1, 3, 32, 32]}]
+        assert client.get_model_repository_index() == [
+            {"name": "net", "version": "1", "state": "READY"}
+        ]
 
         given = triton.InferInput("x", x.shape, "FP32").set_data_from_numpy(x, binary)
         for outputs in None, [triton.InferRequestedOutput("y", binary)]:
