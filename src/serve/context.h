@@ -1,6 +1,8 @@
 #pragma once
 
 #include "backends/cpu/topology.h"
+#include "serve/allowance.h"
+#include "serve/limits.h"
 #include "serve/root.h"
 #include "serve/serve.h"
 #include "serve/services.h"
@@ -13,6 +15,7 @@ struct Context {
   ServeOptions options;
   Root root{options.root};
   Turns decoding{cpu::available_cpus()};
+  Allowance waiting{kMaxWaitingBytes};
   Services services;
 
   // A turn, if the text is long enough to take much memory as JSON.

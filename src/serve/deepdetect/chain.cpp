@@ -123,6 +123,8 @@ class ChainRun {
       double ms = 0;
       return load_picture(source, turn, ms);
     }();
+    Allowance::Share share(context_.waiting);
+    share.add(picture.extent().height * picture.extent().width * int64_t{sizeof(Pixel)});
     crops_left_ = kMaxPictures;
     Json prediction = std::move(run(0, {{{}, {}, [&](std::string_view) { return picture; }}})[0]);
     prediction["uri"] = source.uri;

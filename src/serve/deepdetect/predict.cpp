@@ -72,6 +72,8 @@ Query take_query(const Context& context, Fields& fields) {
   Query query{context.services.get(fields.need<std::string>("service"))};
   query.parameters = query.service->setup().parameters;
   take_for_prediction(fields, query.parameters);
+  if (query.parameters.gpu && query.service->setup().load.device == "cpu")
+    fail("parameters.mllib.gpu is true, but the service runs on the CPU; create it with gpu");
   return query;
 }
 
@@ -88,9 +90,11 @@ Json predict_all(Context& context, const Query& query, std::span<const Source> s
   while (!sources.empty()) {
     std::vector<Job> jobs(std::min(at_once, sources.size()));
     std::vector<Extent> extents(jobs.size());
+    Allowance::Share share(context.waiting);
     in_parallel(jobs.size(), context.decoding.count(), [&](size_t index) {
       extents[index] =
           prepare(context, sources[index], *preprocessor, model->least_batch, jobs[index]);
+      share.add(static_cast<int64_t>(jobs[index].inputs[0].byte_size()));
     });
     model->batcher.run(jobs);
     ticket.count(jobs);

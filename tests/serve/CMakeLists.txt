@@ -1,0 +1,1 @@
+lamina_test(serve lamina_http)
