@@ -30,7 +30,7 @@ def constant(name, values, dtype=np.float32):
     return helper.make_node("Constant", [], [name], value=tensor)
 
 
-def convolutions(path, depth=3, width=32, side=32):
+def convolutions(path, depth=3, width=32, side=32, head=False):
     """A classifier of ten classes whose every score depends on every pixel."""
     random = np.random.default_rng(0)
     nodes, last, channels = [], "x", 3
@@ -41,7 +41,9 @@ def convolutions(path, depth=3, width=32, side=32):
         nodes.append(helper.make_node("Relu", [f"c{index}"], [f"r{index}"]))
         last, channels = f"r{index}", filters
     nodes.append(helper.make_node("GlobalAveragePool", [last], ["pooled"]))
-    nodes.append(helper.make_node("Flatten", ["pooled"], ["y"]))
+    nodes.append(helper.make_node("Flatten", ["pooled"], ["flat" if head else "y"]))
+    if head:
+        nodes += [constant("last", np.eye(10)), helper.make_node("Gemm", ["flat", "last"], ["y"])]
     return save_onnx(path, nodes, {"x": ["n", 3, side, side]}, ["y"])
 
 
@@ -76,6 +78,22 @@ def colour_repository(folder, transform=""):
     (folder / "colours.caffemodel").write_bytes(b"\xa2\x06\x07\x0a\x05input")
     (folder / "corresp.txt").write_text("0 blue\n1 green\n2 deep red\n")
     return folder
+
+
+def field(number, content):
+    """A field of a protobuf message that holds bytes, with its length in five."""
+    length = bytes((len(content) >> 7 * index) & 127 | 128 * (index < 4) for index in range(5))
+    return (bytes([number << 3 | 2]) if number < 16 else b"\xa2\x06") + length + content
+
+
+def blob(values):
+    """A BlobProto."""
+    dims = b"".join(bytes([dim & 127 | 128, dim >> 7]) for dim in values.shape)
+    return field(7, field(1, dims)) + field(5, np.float32(values).tobytes())
+
+
+def mean_picture(colour, side):
+    return blob(np.reshape(colour, (1, 3, 1, 1)) * np.ones((side, side)))
 
 
 def tensor_request(**arrays):

@@ -8,7 +8,16 @@ import cv2
 import numpy as np
 import pytest
 from onnx import helper
-from serving import COLOURS, DeepDetect, colour_repository, detector, encoded, fault, png
+from serving import (
+    COLOURS,
+    DeepDetect,
+    colour_repository,
+    detector,
+    encoded,
+    fault,
+    mean_picture,
+    png,
+)
 from small_models import colour_classifier, save_onnx
 
 BOXES = [(1, 0.9, 0, 0, 0.5, 1), (2, 0.6, 0.5, 0, 1.2, 1), (3, 0.2, 0.5, 0, 1.2, 1)]
@@ -51,7 +60,7 @@ def test_services_are_listed_described_and_deleted(dd, root):
     ) == (1, 2)
     assert dd.get_service("colours?labels=True")["body"]["labels"] == ["blue", "green", "deep red"]
     assert json.loads((root / "colours/config.json").read_text())["mllib"] == "caffe"
-    assert dd.delete_service("colours") == {"status": {"code": 200, "msg": "OK"}}
+    assert dd.delete_service("colours", "index") == {"status": {"code": 200, "msg": "OK"}}
     assert fault(dd.get_service("colours", 404)) == (1002, "Service Not Found")
     assert (root / "colours/colours.caffemodel").exists()
 
@@ -119,6 +128,45 @@ def test_the_network_s_own_mean_still_applies(dd, root):
     assert found["vals"] == [-5.5, -6, 121]
 
 
+@pytest.mark.parametrize("name", ["mean.binaryproto", "ResNet_mean.binaryproto"])
+def test_the_repository_s_mean_picture_is_subtracted(dd, root, name):
+    (colour_repository(root / "m") / name).write_bytes(mean_picture([1, 2, 3], 8))
+    for service, model in ("own", {}), ("other", {"def": "colours/deploy.prototxt"}):
+        ml = {"nclasses": 3, "extract_layer": "pool"}
+        dd.put_service(service, {"repository": "m", **model}, "caffe", {"mean": [9, 9, 9]}, ml)
+        assert dd.predictions(service, [encoded((255, 0, 0))])[0]["vals"] == [-1, -2, 252]
+
+
+def test_caffe_takes_a_deviation_with_a_preset(dd):
+    found = features(dd, (255, 0, 0), "pool", preprocess="raw", mean=127, std=128, rgb=False)
+    assert found == pytest.approx([-127 / 128, -127 / 128, 1])
+
+
+def test_a_request_s_numbers_replace_all_of_the_model_s_own(dd, root):
+    (root / "o").mkdir()
+    nodes = [helper.make_node("GlobalAveragePool", ["x"], ["y"])]
+    save_onnx(root / "o/m.onnx", nodes, {"x": [1, 3, 8, 8]}, ["y"])
+    own = {"input_size": [3, 8, 8], "mean": [0.5] * 3, "std": [0.25] * 3, "crop_pct": 1}
+    own["interpolation"] = "bicubic"
+    (root / "o/config.json").write_text(json.dumps({"pretrained_cfg": own}))
+    dd.put_service("o", {"repository": "o"}, "onnx", type="unsupervised")
+    for input, expected in [
+        ({}, [2, -2, -2]),
+        ({"mean": 55, "std": 100}, [2, -0.55, -0.55]),
+        ({"scale": 2}, [510, 0, 0]),
+    ]:
+        (found,) = dd.predictions("o", [encoded((255, 0, 0))], input)
+        assert found["vals"] == pytest.approx(expected, abs=1e-4)
+
+
+def test_classes_come_from_caffe_s_last_output_by_name(dd, root):
+    with (colour_repository(root / "two") / "deploy.prototxt").open("a") as file:
+        file.write("layer { name: 'a' type: 'Power' bottom: 'small' top: 'a' ")
+        file.write("power_param { scale: -1 } }")
+    dd.put_service("two", {"repository": "two"}, "caffe", ml={"nclasses": 3})
+    assert cats(dd.predictions("two", ["red.png"])[0]) == ["deep red"]
+
+
 @pytest.mark.parametrize("interp", [None, "nearest", "linear", "area", "lanczos4"])
 @pytest.mark.parametrize("size", [(45, 61), (9, 11)])
 def test_pictures_are_stretched_as_opencv_does(dd, interp, size):
@@ -168,6 +216,7 @@ def test_corresp_files_are_read_as_people_save_them(dd, root, text):
         ({"model": {"repository": "absent"}}, 400, 1006, "no folder"),
         ({"model": {"repository": "."}}, 400, 1006, "no deploy.prototxt"),
         ({"model": {"repository": "colours", "init": "a.tar"}}, 400, 1006, "model.init is not"),
+        ({"mllib": "onnx", "model": {"repository": "colours", "def": "red.png"}}, 400, 1006, "def"),
         ({"type": "other"}, 400, 1006, "type"),
     ],
 )
@@ -258,6 +307,32 @@ def test_a_template_comes_from_the_zoo_and_has_no_weights(dd, root):
     )
     assert "no weights" in fault(dd.post_predict("birds", ["red.png"], status=500))[1]
     assert dd.call("GET", "/v2/models/birds/ready", None, 400)["ready"] is False
+
+
+def test_a_template_brings_its_solver_and_may_be_tried_again(dd, root):
+    folder = root / "templates/caffe/t"
+    colour_repository(folder)
+    with (folder / "deploy.prototxt").open("a") as file:
+        file.write("layer { name: 'fc' type: 'InnerProduct' bottom: 'prob' top: 'fc' ")
+        file.write("inner_product_param { num_output: 1000 } }")
+    (folder / "t_solver.prototxt").write_text("base_lr: 0.5")
+
+    def create(classes, status=201):
+        model = {"repository": "t", "create_repository": True}
+        dd.put_service(
+            "t", model, "caffe", ml={"nclasses": classes, "template": "t"}, status=status
+        )
+        return sorted(path.name for path in (root / "t").iterdir())
+
+    (root / "t").mkdir()
+    (root / "t/bad.caffemodel").write_bytes(b"\xff\xff")
+    assert create(4, 400) == ["bad.caffemodel"]
+    (root / "t/bad.caffemodel").unlink()
+    assert create(5) == ["config.json", "deploy.prototxt", "t_solver.prototxt"]
+    dd.delete_service("t", "lib")
+    create(6)
+    assert "num_output: 6" in (root / "t/deploy.prototxt").read_text()
+    assert "num_output: 5" in (root / "t/deploy.prototxt~").read_text()
 
 
 @pytest.fixture
@@ -361,6 +436,11 @@ def test_a_tensorflow_service_takes_rgb_around_128(dd, root):
     assert cats(dd.predictions("tf", ["red.png"])[0]) == ["r"]
     (found,) = dd.predictions("tf", [encoded((192, 128, 0))], ml={"extract_layer": "mean"})
     assert found["vals"] == pytest.approx([0.5, 0, -1])
+
+    (root / "tf/LICENSE.txt").write_text("Not labels.")
+    (root / "tf/corresp.txt").write_text("0 rot\n")
+    dd.put_service("again", {"repository": "tf"}, "tf")
+    assert cats(dd.predictions("again", ["red.png"])[0]) == ["rot"]
 
 
 def test_a_start_list_creates_services(cli, serve, root):

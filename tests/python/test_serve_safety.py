@@ -131,7 +131,9 @@ def test_clear_removes_files_only_inside_the_repository(serve, root, outside):
     create(dd, "top", repository="a/..", **files)
     for clear in "lib", "full", "dir":
         assert "the server's root" in fault(dd.delete_service("top", clear, 400))[1]
-    assert len(names(kept)) == 3
+    create(dd, "kept")
+    assert "'top' uses" in fault(dd.delete_service("kept", "lib", 400))[1]
+    assert len(names(kept)) == 4
 
 
 @pytest.fixture

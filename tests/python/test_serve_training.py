@@ -6,7 +6,7 @@ import time
 
 import numpy as np
 import pytest
-from serving import DeepDetect, fault
+from serving import DeepDetect, blob, convolutions, fault, field, mean_picture
 from training_sets import CLASSES, layer, write_pictures
 
 SMALL = {"width": 12, "height": 12}
@@ -14,12 +14,6 @@ SMALL = {"width": 12, "height": 12}
 
 def top(dd, service, data):
     return [found["classes"][0]["cat"] for found in dd.predictions(service, data)]
-
-
-def field(number, content):
-    """A field of a protobuf message that holds bytes, with its length in five."""
-    length = bytes((len(content) >> 7 * index) & 127 | 128 * (index < 4) for index in range(5))
-    return (bytes([number << 3 | 2]) if number < 16 else b"\xa2\x06") + length + content
 
 
 def resnet_weights(layers):
@@ -41,10 +35,7 @@ def resnet_weights(layers):
             shape = (width, inputs, side, side)[: len(one["shapes"][0])]
             blobs = [random.standard_normal(shape, np.float32) / inputs**0.5 / side]
             blobs += [0 * ones] * (one["parameters"] > blobs[0].size)
-        content = field(1, name.encode())
-        for blob in blobs:
-            dims = b"".join(bytes([dim & 127 | 128, dim >> 7]) for dim in blob.shape)
-            content += field(7, field(7, field(1, dims)) + field(5, np.float32(blob).tobytes()))
+        content = field(1, name.encode()) + b"".join(field(7, blob(values)) for values in blobs)
         parts.append(field(100, content))
     return b"".join(parts)
 
@@ -102,7 +93,7 @@ def test_a_resnet_is_fine_tuned_served_and_served_again(cli, serve, root):
         ]
 
 
-def create(server, root, **ml):
+def create(server, root, model=(), **ml):
     """The service "s", whose small network has no weights yet."""
     if not (root / "s").exists():
         write_pictures(root / "pictures")
@@ -117,7 +108,7 @@ def create(server, root, **ml):
             + layer("prob", "Softmax", "fc")
         )
     dd = DeepDetect(server)
-    dd.put_service("s", {"repository": "s"}, "caffe", SMALL, {"nclasses": 3, **ml})
+    dd.put_service("s", {"repository": "s", **dict(model)}, "caffe", SMALL, {"nclasses": 3, **ml})
     return dd
 
 
@@ -148,6 +139,7 @@ def test_a_stopped_job_leaves_a_snapshot_and_resumes(serve, root):
     wait_for_a_step(dd, 2)
     assert (server.stop(), server.process.returncode) == ("", 0)
     assert max(states(root)) > first
+    assert json.loads((root / "s/metrics.json").read_text())["head"]["status"] == "terminated"
     assert (root / f"s/model_iter_{max(states(root))}.caffemodel").exists()
 
     create(serve(), root).delete_service("s", "lib")
@@ -213,6 +205,69 @@ def test_a_solver_s_file_gives_what_the_request_leaves_out(serve, root):
     assert top(dd, "s", ["pictures/blue/0.png"])[0] in "bgr"
 
 
+def train_briefly(dd, data="pictures", **solver):
+    ml = {"solver": {"iterations": 4, **solver}}
+    return dd.post_train("s", [data], ml=ml, jasync=False)["body"]
+
+
+def test_a_step_size_applies_without_a_solver_s_file(serve, root):
+    history = train_briefly(create(serve(), root), stepsize=2, gamma=0.1)["measure_hist"]
+    assert history["learning_rate_hist"] == pytest.approx([1e-3, 1e-3, 1e-4, 1e-4])
+
+
+@pytest.mark.parametrize("name", ["names.txt", "corresp_old.txt"])
+def test_published_weights_and_their_labels_give_way_to_the_snapshot(serve, root, name):
+    server = serve()
+    dd = create(server, root)
+    train_briefly(dd)
+    weights = (root / "s/model_iter_4.caffemodel").read_bytes()
+    dd.delete_service("s", "lib")
+    (root / "s/corresp.txt").unlink()
+    (root / "s/published_iter_9000.caffemodel").write_bytes(weights)
+    (root / "s" / name).write_text("0 a\n1 b\n2 c\n")
+    create(server, root, {"corresp": name}, finetuning=True)
+    assert "not been fine-tuned" in fault(dd.post_predict("s", ["pictures/blue"], status=500))[1]
+    train_briefly(dd)
+    assert dd.get_service("s?labels=true")["body"]["labels"] == list(CLASSES)
+
+
+def test_training_starts_from_the_repository_s_mean(serve, root):
+    server = serve()
+    create(server, root).delete_service("s")
+    (root / "s/mean.binaryproto").write_bytes(mean_picture([10, 20, 30], 12))
+    train_briefly(create(server, root))
+    recipe = json.loads((root / "s/model_iter_4.preprocess.json").read_text())
+    assert (recipe["bgr"], recipe["mean"]) == (True, [10, 20, 30])
+
+
+def test_a_snapshot_keeps_the_network_s_own_crop(serve, root):
+    server = serve()
+    create(server, root).delete_service("s")
+    deploy = root / "s/deploy.prototxt"
+    crop = "transform_param { crop_size: 10 } memory_data_param"
+    deploy.write_text(deploy.read_text().replace("memory_data_param", crop))
+    dd = create(server, root)
+    train_briefly(dd)
+    (found,) = dd.predictions("s", ["pictures/blue/0.png"], ml={"extract_layer": "conv"})
+    assert len(found["vals"]) == 8 * 8 * 8
+
+
+def test_clearing_a_fine_tuned_onnx_model_leaves_what_was_there(serve, root):
+    write_pictures(root / "pictures")
+    (root / "s").mkdir()
+    convolutions(root / "s/net_iter_7.onnx", depth=1, width=4, side=12, head=True)
+    # "head" is also a key of the server's own records.
+    (root / "s/config.json").write_text('{"classifier": "head", "service": "mllib"}')
+    (root / "s/corresp.txt").write_text("".join(f"{n} old\n" for n in range(10)))
+    before = {path.name: path.read_bytes() for path in (root / "s").iterdir()}
+    dd = DeepDetect(serve())
+    dd.put_service("s", {"repository": "s"}, "onnx", {"scale": 0.01}, {"finetuning": True})
+    train_briefly(dd)
+    assert top(dd, "s", ["pictures/blue/0.png"])[0] in CLASSES
+    dd.delete_service("s", "lib")
+    assert {path.name: path.read_bytes() for path in (root / "s").iterdir()} == before
+
+
 def test_a_failed_job_answers_200_with_its_error(serve, root):
     server = serve()
     dd = create(server, root)
@@ -234,6 +289,7 @@ def test_a_failed_job_answers_200_with_its_error(serve, root):
         ({"ml": {"solver": {"snapshot_prefix": "pictures/m"}}}, "snapshot_prefix"),
         ({"ml": {"resume": True}}, "no .solverstate"),
         ({"ml": {"rotate": True}}, "rotate"),
+        ({"input": {"bw": True}}, "parameters.input.bw"),
         ({"output": {"measure": ["map"]}}, "'map'"),
         ({"output": {"measure": ["auc"]}}, "2 classes"),
     ],

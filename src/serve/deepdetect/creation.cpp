@@ -28,9 +28,9 @@ std::string zoo_template(std::string name) {
 }
 
 // Clients name the folder of DeepDetect's own installation, which is seldom there.
-std::string read_template(const Root& root, const std::string& folder, const std::string& name) {
-  const std::optional<fs::path> own = root.find(fmt::format("{}/{}/deploy.prototxt", folder, name));
-  return own && exists(*own) ? std::string(MappedFile::open(*own)->bytes()) : zoo_template(name);
+std::optional<fs::path> template_file(const Root& root, const fs::path& path) {
+  const std::optional<fs::path> own = root.find(path.string());
+  return own && exists(*own) ? std::optional(path) : std::nullopt;
 }
 
 // The last layer with a num_output gets the classes. Under a new name, it takes no old weights.
@@ -81,10 +81,8 @@ Setup take_setup(Fields& fields, const Context& context) {
   take_for_creation(fields, parameters);
   if (library == Library::caffe && !parameters.classes)
     fail("parameters.mllib.nclasses is missing");
-  if (parameters.gpu && setup.load.device == "cpu") {
-    setup.load.device = "cuda";
-    with_context("parameters.mllib.gpu", [&] { backend_for(setup.load); });
-  }
+  if (library != Library::caffe) fields.allow_only("model.def", "");
+  setup.load = on_device(setup.load, parameters);
 
   const Root& root = context.root;
   const auto repository = fields.need<std::string>("model.repository");
@@ -98,15 +96,39 @@ Setup take_setup(Fields& fields, const Context& context) {
   return setup;
 }
 
-// Empty if none is named.
-std::string take_template(Fields& fields, const Root& root, const Parameters& parameters) {
-  const auto folder = fields.take_or<std::string>("model.templates", "templates/caffe");
+struct Template {
+  std::string network;
+  std::optional<fs::path> solver;
+};
+
+std::optional<Template> take_template(Fields& fields, const Root& root,
+                                      const Parameters& parameters) {
+  const fs::path folder = fields.take_or<std::string>("model.templates", "templates/caffe");
   const auto name = fields.take_or<std::string>("parameters.mllib.template", "");
-  if (name.empty()) return {};
+  if (name.empty()) return std::nullopt;
   if (parameters.input.library != Library::caffe)
     fail("parameters.mllib.template needs mllib 'caffe'");
-  return with_head(read_template(root, folder, name), parameters.classes.value_or(0),
-                   parameters.finetuning);
+  const auto own = template_file(root, folder / name / "deploy.prototxt");
+  return Template{with_head(own ? std::string(MappedFile::open(*own)->bytes()) : zoo_template(name),
+                            parameters.classes.value_or(0), parameters.finetuning),
+                  template_file(root, folder / name / (name + "_solver.prototxt"))};
+}
+
+// A template that does not load is taken back, so that it is not in the way of the next try.
+std::shared_ptr<Service> start_service(Setup setup, const std::optional<Template>& pattern,
+                                       int queue) {
+  const Repository repository = setup.repository.value();
+  const auto written = pattern ? repository.add_definition(pattern->network) : std::nullopt;
+  try {
+    setup.parameters.input.mean_picture = repository.scan(Repository::Weights::newest).mean;
+    auto service = std::make_shared<Service>(std::move(setup), queue);
+    if (service->has_weights()) service->model(service->setup().parameters.extract_layer);
+    if (pattern && pattern->solver) repository.add_solver(*pattern->solver);
+    return service;
+  } catch (const std::exception&) {
+    if (written) fs::remove(*written);
+    throw;
+  }
 }
 
 void check_clearable(const Context& context, const Service& service) {
@@ -116,9 +138,8 @@ void check_clearable(const Context& context, const Service& service) {
     fail("clear: the repository is the server's root");
   for (const auto& other : context.services.all()) {
     const std::optional<Repository>& theirs = other->setup().repository;
-    const bool is_shared =
-        theirs ? is_within(theirs->folder(), repository->folder())
-               : is_within(fs::weakly_canonical(other->setup().files.model), repository->folder());
+    const bool is_shared = theirs ? theirs->uses(repository->folder())
+                                  : other->setup().files.has_file_within(repository->folder());
     if (other.get() != &service && is_shared)
       fail("clear: service '{}' uses the repository too", other->setup().name);
   }
@@ -133,7 +154,7 @@ http::Response create_service(Context& context, const http::Request& request) {
   Fields fields(parse_object(request.body));
   Setup setup = take_setup(fields, context);
   setup.name = name;
-  const std::string prototxt = take_template(fields, context.root, setup.parameters);
+  const auto pattern = take_template(fields, context.root, setup.parameters);
   const bool may_create = fields.take_or("model.create_repository", false);
   fields.finish();
 
@@ -141,9 +162,7 @@ http::Response create_service(Context& context, const http::Request& request) {
   if (std::error_code ignored; may_create) create_directories(repository.folder(), ignored);
   if (!is_directory(repository.folder()))
     fail("model.repository: there is no folder {}", repository.folder().string());
-  if (!prototxt.empty()) repository.add_definition(prototxt);
-  const auto service = std::make_shared<Service>(std::move(setup), context.options.queue);
-  if (service->has_weights()) service->model(service->setup().parameters.extract_layer);
+  const auto service = start_service(std::move(setup), pattern, context.options.queue);
   repository.record("config.json", request.body);
   context.services.add(service);
   return envelope(201);
@@ -154,7 +173,8 @@ http::Response delete_service(Context& context, const http::Request& request) {
   const auto clear = query.take_or<std::string>("clear", "mem");
   query.finish();
   const bool removes_files = clear == "lib" || clear == "full" || clear == "dir";
-  if (!removes_files && clear != "mem")
+  // No service has a similarity index.
+  if (!removes_files && !clear.empty() && clear != "mem" && clear != "index")
     fail("clear is '{:.40}', expected mem, lib, full or dir", clear);
   const std::lock_guard lock(context.services.changing);
   const std::shared_ptr<Service> service = context.services.get(request.path[1]);

@@ -27,6 +27,8 @@ Json statistics(const Counts& counts) {
 void add_model(Json& object, const ServedModel& model) {
   object["model_stats"] = object["stats"] = {{"flops", model.flops / 2},
                                              {"params", model.parameters},
+                                             {"frozen_params", 0},
+                                             {"data_mem_train", 0},
                                              {"data_mem_test", model.planned_bytes}};
   const std::vector<TensorInfo>& inputs = model.session.inputs();
   if (inputs.size() != 1 || inputs[0].shape.size() != 4) return;
@@ -39,8 +41,10 @@ void add_model(Json& object, const ServedModel& model) {
 Json describe(Service& service, bool with_labels) {
   const Setup& setup = service.setup();
   const Parameters& parameters = setup.parameters;
-  const std::shared_ptr<ServedModel> model = service.loaded_model();
   const bool is_training = service.trainer().is_running();
+  std::shared_ptr<ServedModel> model = service.loaded_model();
+  if (!model && with_labels && !is_training && service.has_weights())
+    model = service.model(parameters.extract_layer);  // as after training
   Json object{{"name", setup.name},
               {"description", setup.description},
               {"mllib", setup.repository || !model ? setup.mllib : model->session.info().format},

@@ -1,5 +1,6 @@
 #include "serve/deepdetect/parameters.h"
 
+#include "runtime/session.h"
 #include "serve/deepdetect/envelope.h"
 #include "serve/deepdetect/measures.h"
 
@@ -20,10 +21,10 @@ void take_colours(Fields& fields, InputSettings& input) {
   fields.take("parameters.input.scale", input.scale);
   const bool scales = input.scale.value_or(1) != 1 ||
                       std::ranges::count(input.deviation, 1) < std::ssize(input.deviation);
-  if (scales && input.library == Library::caffe) {
+  if (scales && input.library == Library::caffe && input.base.preset.empty()) {
     fail(
         "parameters.input.std and scale are not supported for Caffe, where DeepDetect does not "
-        "apply them either; remove them, or give the network a transform_param");
+        "apply them either; remove them, or have them applied with \"preprocess\": \"raw\"");
   }
 }
 
@@ -49,12 +50,9 @@ void take_input(Fields& fields, InputSettings& input) {
   pass_over<bool>(fields, "parameters.input.keep_orig");
 }
 
-// The device is the service's, and a call may only repeat it.
 void take_shared(Fields& fields, Parameters& parameters) {
   with_code(kInputError, [&] { take_input(fields, parameters.input); });
-  if (fields.take_or("parameters.mllib.gpu", parameters.gpu) != parameters.gpu) {
-    fail("parameters.mllib.gpu differs from what the service was created with");
-  }
+  fields.take("parameters.mllib.gpu", parameters.gpu);
   const auto ids = fields.take_or<std::vector<int64_t>>("parameters.mllib.gpuid", {0});
   if (ids != std::vector<int64_t>{0} && ids != std::vector<int64_t>{-1}) {
     fail("parameters.mllib.gpuid is supported only as 0; choose the GPU with CUDA_VISIBLE_DEVICES");
@@ -130,13 +128,19 @@ void take_for_training(Fields& fields, Parameters& parameters) {
 }
 
 void take_for_creation(Fields& fields, Parameters& parameters) {
-  fields.take("parameters.mllib.gpu", parameters.gpu);
   fields.take("parameters.mllib.nclasses", parameters.classes, 0);
   fields.take("parameters.mllib.ntargets", parameters.classes, 1);
   fields.take("parameters.mllib.regression", parameters.regression);
   fields.take("parameters.mllib.finetuning", parameters.finetuning);
   take_for_prediction(fields, parameters);
   take_for_training(fields, parameters);
+}
+
+LoadOptions on_device(LoadOptions load, const Parameters& parameters) {
+  if (!parameters.gpu || load.device != "cpu") return load;
+  load.device = "cuda";
+  with_context("parameters.mllib.gpu", [&] { backend_for(load); });
+  return load;
 }
 
 }  // namespace lamina::serve

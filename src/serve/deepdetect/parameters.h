@@ -1,6 +1,7 @@
 #pragma once
 
 #include "image/findings.h"
+#include "lamina/model.h"
 #include "train/solver.h"
 
 // DeepDetect's `parameters`. A call's own lie over those that its service was created with.
@@ -19,6 +20,7 @@ struct InputSettings {
   std::optional<bool> grey, rgb;
   std::vector<float> mean, deviation;
   std::optional<float> scale;
+  std::filesystem::path mean_picture;  // the repository's
 
   bool operator==(const InputSettings&) const = default;
 };
@@ -61,12 +63,15 @@ struct Parameters {
   bool unsupervised = false;
   bool regression = false;
   bool finetuning = false;
-  bool gpu = false;
+  bool gpu = false;  // whether it asks for one
 };
 
 // Each takes the fields that bear on its kind of call, and leaves the rest for Fields::finish.
 void take_for_creation(Fields& fields, Parameters& parameters);
 void take_for_prediction(Fields& fields, Parameters& parameters);
 void take_for_training(Fields& fields, Parameters& parameters);
+
+// Moves from the CPU to CUDA if a GPU is asked for. Throws if there is none.
+LoadOptions on_device(LoadOptions load, const Parameters& parameters);
 
 }  // namespace lamina::serve

@@ -2,7 +2,6 @@
 
 #include <cmath>
 #include <numeric>
-#include <ranges>
 
 #include "backends/reference/elements.h"
 #include "image/classes.h"
@@ -146,9 +145,14 @@ Json PredictionWriter::write(const NamedTensors& outputs, Extent picture) const 
     fail(
         "parameters.output.bbox is true, but no output is a list of boxes; see "
         "parameters.output.decode");
-  for (const auto& [name, tensor] : std::views::reverse(outputs)) {
-    if (parameters_.regression || class_count(tensor.type()) > 0) return classes(tensor);
+  // Caffe orders its outputs by name.
+  const bool by_name = parameters_.input.library == Library::caffe;
+  const NamedTensors::value_type* last = nullptr;
+  for (const auto& output : outputs) {
+    const bool has_scores = parameters_.regression || class_count(output.second.type()) > 0;
+    if (has_scores && (last == nullptr || !by_name || output.first > last->first)) last = &output;
   }
+  if (last != nullptr) return classes(last->second);
   return features(outputs.back().second);
 }
 

@@ -10,9 +10,8 @@ struct PicturePlan {
   PreprocessOptions options;
 };
 
-// `has_own_recipe` is for a snapshot, which keeps the colours that it was trained on.
-PicturePlan plan_pictures(const NetworkInfo& network, const std::vector<TensorInfo>& inputs,
-                          const InputSettings& settings, bool has_own_recipe);
+// Training takes a mean picture's mean colour in its place.
+PicturePlan plan_training_pictures(const NetworkInfo& given, const InputSettings& settings);
 
 Preprocessor make_preprocessor(const ServedModel& model, const InputSettings& settings);
 

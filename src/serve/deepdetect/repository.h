@@ -9,12 +9,13 @@ namespace lamina::serve {
 
 struct ModelFiles {
   std::string model;  // as Session takes it; empty if there is none
-  std::filesystem::path weights, labels, solver;
+  std::filesystem::path weights, labels, solver, mean;
   bool has_weights = false;
   bool is_snapshot = false;  // Lamina's own, which needs no other setting
   bool has_solver_state = false;
 
   bool is_caffe() const;
+  bool has_file_within(const std::filesystem::path& folder) const;
   LoadOptions load_options(LoadOptions options) const;
 };
 
@@ -37,14 +38,22 @@ class Repository {
   // Throws if an entry leads out of the root, so that nothing is read or written there.
   ModelFiles scan(Weights wanted) const;
 
-  // Writes deploy.prototxt, unless another network is there.
-  void add_definition(const std::string& prototxt) const;
+  // Whether it, or a file that it names, lies within `folder`.
+  bool uses(const std::filesystem::path& folder) const;
+
+  // Writes deploy.prototxt, and returns its path if it did. Another network that is there gets a
+  // tilde, or is an error if there are weights for it.
+  std::optional<std::filesystem::path> add_definition(const std::string& prototxt) const;
+
+  // Unless there is one.
+  void add_solver(const std::filesystem::path& file) const;
 
   // For config.json and its kin. It leaves a file of another program, and a folder that is
   // read-only, as they are.
   void record(const std::string& name, const std::string& json) const;
 
   // Writes corresp.txt. Labels that were there get a tilde, so that the scan passes over them.
+  // In other formats than Caffe's they stay with their model, which outlasts its snapshots.
   void set_labels(const std::vector<std::string>& labels) const;
 
   // `what` is "lib", "full" or "dir".
@@ -52,6 +61,7 @@ class Repository {
 
  private:
   std::vector<std::filesystem::path> entries() const;
+  bool is_learnt(const std::filesystem::path& file) const;
 
   const Root* root_;
   std::filesystem::path folder_;

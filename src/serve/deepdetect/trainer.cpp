@@ -25,6 +25,7 @@ TrainingJob::TrainingJob(int64_t id, std::function<void(TrainingJob&)> work)
         }
         const std::lock_guard lock(mutex_);
         error_ = error;
+        was_stopped_ = stop;
         seconds_ = watch_.ms() / 1000;
         ended_.notify_all();
       }) {}
@@ -57,7 +58,8 @@ void TrainingJob::wait(std::optional<double> seconds) const {
 
 TrainingJob::Report TrainingJob::report(int64_t max_points) const {
   const std::lock_guard lock(mutex_);
-  Report report{!seconds_, error_, seconds_.value_or(watch_.ms() / 1000), measure_, Json::object()};
+  Report report{!seconds_, was_stopped_,  error_, seconds_.value_or(watch_.ms() / 1000),
+                measure_,  Json::object()};
   for (const auto& [name, series] : history_) {
     report.history[name] = every(ceil_div(std::ssize(series.points), max_points), series.points);
   }

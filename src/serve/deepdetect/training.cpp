@@ -22,6 +22,12 @@ Json step_figures(const Progress& progress, const Stopwatch& watch) {
                                           left / 60 % 60, left % 60)}};
 }
 
+const char* state_of(const TrainingJob::Report& report) {
+  if (report.is_running) return "running";
+  if (report.error) return "error";
+  return report.was_stopped ? "terminated" : "finished";
+}
+
 http::Response status_reply(int status, const Service& service, const TrainingJob& job,
                             const TrainingJob::Report& report) {
   const Setup& setup = service.setup();
@@ -32,10 +38,12 @@ http::Response status_reply(int status, const Service& service, const TrainingJo
             {"mltype", "classification"},
             {"description", setup.description}};
   if (report.error) body["Error"] = status_of(report.error);
-  const char* state = report.is_running ? "running" : report.error ? "error" : "finished";
-  return envelope(
-      status,
-      {{"method", "/train"}, {"job", job.id()}, {"status", state}, {"time", report.seconds}}, body);
+  return envelope(status,
+                  {{"method", "/train"},
+                   {"job", job.id()},
+                   {"status", state_of(report)},
+                   {"time", report.seconds}},
+                  body);
 }
 
 void run_job(const Context& context, Service& service, const train::Options& options,
@@ -55,6 +63,7 @@ void run_job(const Context& context, Service& service, const train::Options& opt
   train::train(options, report, job.stop);
   TrainingJob::Report last = job.report(kMaxHistoryPoints);
   last.is_running = false;
+  last.was_stopped = job.stop;
   repository.record("metrics.json", status_reply(200, service, job, last).body);
 } catch (const std::exception& error) {
   context.options.warn(fmt::format("training '{}' failed: {}", service.setup().name, error.what()));

@@ -23,6 +23,7 @@ class TrainingJob {
 
   struct Report {
     bool is_running = false;
+    bool was_stopped = false;
     std::exception_ptr error;
     double seconds = 0;
     Json measure, history;
@@ -42,6 +43,7 @@ class TrainingJob {
   mutable std::mutex mutex_;
   mutable std::condition_variable ended_;
   std::optional<double> seconds_;  // once it has ended
+  bool was_stopped_ = false;
   std::exception_ptr error_;
   Json measure_ = Json::object();
   std::map<std::string, Series> history_;

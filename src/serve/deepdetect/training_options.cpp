@@ -1,6 +1,5 @@
 #include "serve/deepdetect/training_options.h"
 
-#include "image/companions.h"
 #include "serve/deepdetect/envelope.h"
 #include "serve/deepdetect/preprocessing.h"
 #include "train/caffe/solver_settings.h"
@@ -71,7 +70,7 @@ void set_solver(train::Options& options, const ModelFiles& files, const SolverSe
   if (!files.solver.empty()) {
     base = train::read_solver_settings(files.solver);
     if (given.iter_size) base->iter_size = 1;
-  } else if (given.rule || given.base_lr) {
+  } else if (given.rule || given.base_lr || given.policy || given.stepsize || given.gamma) {
     base = template_solver();
   }
   if (base) options.fine_tuning.value().rule = given.rule.value_or(base->type);
@@ -120,8 +119,7 @@ void set_pictures(train::Options& options, const InputSettings& settings) {
   const LoadOptions& load = options.load;
   const auto network = open_network(options.model, {load.weights, load.inputs, load.outputs});
   const NetworkInfo& info = network->info();
-  PicturePlan plan =
-      plan_pictures(info, info.inputs, settings, read_companion_recipe(info).has_value());
+  PicturePlan plan = with_code(kInputError, [&] { return plan_training_pictures(info, settings); });
   if (extent_of(plan.input.shape) != extent_of(info.inputs[0].shape)) {
     plan.input.shape[0] = std::max<int64_t>(plan.input.shape[0], 1);
     options.load.shapes[plan.input.name] = plan.input.shape;
@@ -145,8 +143,9 @@ train::Options training_options(const Context& context, const Setup& setup,
   train::FineTuning settings{
       .validation_share = given.test_split, .crop = false, .mirror = given.mirror};
   with_code(kInputError, [&] { set_data(settings, context.root, parameters, data); });
-  train::Options options{
-      .model = files.model, .load = files.load_options(setup.load), .fine_tuning = settings};
+  train::Options options{.model = files.model,
+                         .load = files.load_options(on_device(setup.load, parameters)),
+                         .fine_tuning = settings};
   options.load.batch = given.batch;
   if (options.load.device == "cpu")
     options.load.precision = "f32";  // the lower ones are for inference
