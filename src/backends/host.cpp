@@ -92,7 +92,7 @@ class HostExecutor final : public Executor {
     try {
       static_cast<const HostKernel&>(*call.step->kernel).run(buffers_of(call));
     } catch (const Error& error) {
-      fail("layer '{}': {}", call.step->name, error.what());
+      fail_within(fmt::format("layer '{}'", call.step->name), error);
     }
   }
 

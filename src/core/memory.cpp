@@ -77,8 +77,8 @@ bool has_memory_for(size_t bytes) {
 
 void fail_for_memory(std::string_view what, size_t bytes) {
   const MemoryRoom room = memory_room();
-  fail("{} needs {} of memory, but {}", what, memory_amount(bytes),
-       bytes > room.bytes ? room.describe() : "the system refused that");
+  throw OutOfMemory(fmt::format("{} needs {} of memory, but {}", what, memory_amount(bytes),
+                                bytes > room.bytes ? room.describe() : "the system refused that"));
 }
 
 std::string memory_amount(size_t bytes) {

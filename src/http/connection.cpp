@@ -10,6 +10,7 @@
 #include <boost/beast/http.hpp>
 #include <variant>
 
+#include "core/error.h"
 #include "http/guard.h"
 
 namespace lamina::http {
@@ -29,6 +30,8 @@ Refusal explain(const std::exception_ptr& thrown) {
     std::rethrow_exception(thrown);
   } catch (const Refusal& refusal) {
     return refusal;
+  } catch (const OutOfMemory& error) {
+    return {503, error.what()};
   } catch (const Error& error) {
     return {400, error.what()};
   } catch (const std::bad_alloc&) {
@@ -190,13 +193,30 @@ class Conversation final : public Connection, public std::enable_shared_from_thi
   }
 
   // Counts the bytes that came, not those promised, so that slow clients cannot fill the budget.
-  void read_body(size_t /*bytes*/) {
+  void hold_body() {
     hold(parser_->get().body().size());
     if (site_.pending_bytes > limits_.pending_bytes) throw Refusal(503, "the server is busy");
+  }
+
+  void read_body(size_t /*bytes*/) {
+    hold_body();
     if (parser_->is_done()) return hand_over();
+    if (buffer_.size() == 0 && parser_->content_length()) return read_in_place(0);
     // Beast reads as much as the buffer has room for.
     if (held_bytes_ > kSmallRead / 2) buffer_.reserve(kLargeRead);
     wire::async_read_some(socket_, buffer_, *parser_, then(&Conversation::read_body));
+  }
+
+  // A body of known length needs no parser, and so no copy. It grows by what has arrived.
+  void read_in_place(size_t bytes) {
+    std::string& body = parser_->get().body();
+    const size_t length = parser_->content_length().value_or(0);
+    const size_t filled = held_bytes_ + bytes;
+    body.resize(filled);
+    hold_body();
+    if (filled == length) return hand_over();
+    body.resize(std::min(length, filled + std::max(socket_.available(), kSmallRead)));
+    socket_.async_read_some(asio::buffer(body) + filled, then(&Conversation::read_in_place));
   }
 
   void hand_over();

@@ -34,7 +34,7 @@ Tensor from_bytes(const TensorType& type, int64_t size, std::string_view& binary
     std::ranges::transform(bytes, tensor.mutable_values<bool>().begin(),
                            [](char c) { return c != 0; });
   } else {
-    std::ranges::copy(bytes, reinterpret_cast<char*>(tensor.mutable_data()));
+    bytes.copy(reinterpret_cast<char*>(tensor.mutable_data()), bytes.size());
   }
   return tensor;
 }

@@ -180,7 +180,7 @@ def test_a_failed_allocation_costs_one_request(serve, tmp_path, command):
     limits = resource.prlimit(pid, resource.RLIMIT_AS)
     resource.prlimit(pid, resource.RLIMIT_AS, (size + (32 << 20), limits[1]))
     status, answer = server.ask(path, "POST", large)
-    assert status >= 400 and b"7000x7000" in answer
+    assert status == 503 and b"7000x7000" in answer
     resource.prlimit(pid, resource.RLIMIT_AS, limits)
     for index, colour in [(1, "green"), (2, "blue")]:
         classes = server.call("POST", path, png(COLOURS[colour]))["body"]["predictions"][0][

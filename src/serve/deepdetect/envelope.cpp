@@ -70,6 +70,8 @@ http::Response with_envelope(const std::function<http::Response()>& answer) {
     status = status_of(fault);
   } catch (const http::Refusal&) {
     throw;
+  } catch (const OutOfMemory&) {
+    throw;
   } catch (const std::bad_alloc&) {
     throw;
   } catch (const std::exception&) {

@@ -25,6 +25,8 @@ decltype(auto) with_code(int code, const Body& body) {
     return body();
   } catch (const http::Refusal&) {
     throw;
+  } catch (const OutOfMemory&) {
+    throw;
   } catch (const Error& error) {
     throw Fault(400, code, error.what());
   }
