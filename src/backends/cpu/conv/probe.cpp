@@ -6,6 +6,10 @@
 
 #include "backends/cpu/conv/narrow.h"
 
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
 namespace lamina::cpu {
 namespace {
 
@@ -36,6 +40,19 @@ double time_tile(const TileSet& tiles) {
   return took.count() / tiles.max_rows;
 }
 
+// AMD's cores from Zen 3 on. A busy sibling thread would hide their gain from the measurement, and
+// a machine must choose the same under any load.
+bool is_known_to_have_add_pipes() {
+#ifdef __x86_64__
+  constexpr unsigned kZen3 = 0x19;
+  std::array<unsigned, 4> words{};
+  __get_cpuid(1, words.data(), &words[1], &words[2], &words[3]);
+  return __builtin_cpu_is("amd") && (words[0] >> 8 & 0xF) + (words[0] >> 20 & 0xFF) >= kZen3;
+#else
+  return false;
+#endif
+}
+
 // The first of the products, unless one of the others is clearly faster.
 Product measure(const std::vector<Product>& products) {
   // Cores with add pipes of their own gain 30 to 45%, and others at most 12%.
@@ -51,7 +68,8 @@ Product measure(const std::vector<Product>& products) {
   }
   // The mixed forms give the same bits, so a near tie between them changes no result.
   const auto mixed = std::min_element(best.begin() + 1, best.end());
-  return products[*mixed * kClearGain < best[0] ? mixed - best.begin() : 0];
+  const bool gains = is_known_to_have_add_pipes() || *mixed * kClearGain < best[0];
+  return products[gains ? mixed - best.begin() : 0];
 }
 
 Product fastest_of(const std::vector<Product>& products) {
