@@ -167,7 +167,7 @@ class Backend {
   virtual std::unique_ptr<Kernel> prepare(const Task& task) = 0;
 
   // Given tasks that need nothing of each other, gives kernels for the first and those others with
-  // which it is done sooner side by side. The rest are null. All are, if it is best alone.
+  // which it is done sooner side by side. The rest are null, and the first may be.
   virtual std::vector<std::unique_ptr<Kernel>> prepare_side_by_side(
       std::span<const Task* const> tasks) {
     return std::vector<std::unique_ptr<Kernel>>(tasks.size());

@@ -78,7 +78,6 @@ HWY_INLINE void store(Vec value, float* to, int64_t count) {
 }
 
 HWY_INLINE float sum_of_lanes(Vec value) { return hn::GetLane(hn::SumOfLanes(kFloats, value)); }
-HWY_INLINE float max_of_lanes(Vec value) { return hn::GetLane(hn::MaxOfLanes(kFloats, value)); }
 
 // Passes a NaN in `value` through, which x86 does only for the second operand.
 HWY_INLINE Vec clamp(Vec value, Vec low, Vec high) {

@@ -63,7 +63,7 @@ CostModel::CostModel(const ConvProblem& problem, const std::optional<Staging>& s
     cached_bytes_ += 1.5 * input_bytes_;
   }
   if (problem.packs_each_run) {
-    const double vector_cycles = product_ == Product::plain ? 8 : 20;
+    const double vector_cycles = product_ == Product::plain ? 8 : 36;
     packing_cycles_ = matrices_ * depth_ * real(strips_) * vector_cycles / machine.threads;
   }
   if (is_narrow(product_)) {

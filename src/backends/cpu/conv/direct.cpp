@@ -110,13 +110,12 @@ class DirectConv final : public GemmConv {
     const int64_t taps = problem_.window.taps();
     const int64_t channels = problem_.group_channels();
     epilogue_.load_bias(problem_);
-    weights_.pack(
-        problem_, std::move(storage), pool_,
-        [&](const float* filters, int64_t width, int64_t k, float* row) {
-          const int64_t entry = taps == 1 ? k : k % channels * taps + k / channels;
-          std::copy_n(filters + entry * width, width, row);
-        },
-        [&](int64_t entry) { return entry % taps * channels + entry / taps; });
+    const auto make_row = [&](const float* filters, int64_t width, int64_t k, float* row) {
+      std::copy_n(filters + (k % channels * taps + k / channels) * width, width, row);
+    };
+    weights_.pack(problem_, std::move(storage), pool_,
+                  taps > 1 ? make_row : PackedWeights::MakeRows(),
+                  [&](int64_t entry) { return entry % taps * channels + entry / taps; });
   }
 
  private:

@@ -8,6 +8,12 @@ namespace {
 constexpr int64_t kUsualRows = 8;
 constexpr int64_t kLargePanelBytes = 40 << 10;
 
+constexpr auto kOnes = [] {
+  std::array<float, kMaxBlockRows> ones{};
+  ones.fill(1);
+  return ones;
+}();
+
 }  // namespace
 
 TileSets::TileSets(Product product) {
@@ -22,9 +28,10 @@ TileSets::TileSets(Product product) {
 Gemm::Gemm(const PackedWeights& weights, const TileSets& tiles, int64_t rows, Cached cached,
            Lookahead& lookahead)
     : weights_(weights), sets_(tiles), rows_(rows), cached_(cached) {
-  if (weights.product() == Product::plain) std::fill_n(facts_.scales.begin(), rows, 1.0F);
   tiles_.terms = facts_.terms.data();
-  tiles_.scales = weights.is_exact() ? nullptr : facts_.scales.data();
+  tiles_.scales = weights.is_exact()                    ? nullptr
+                  : weights.product() == Product::plain ? kOnes.data()
+                                                        : facts_.scales.data();
   tiles_.lookahead = &lookahead;
 }
 

@@ -60,43 +60,46 @@ void PackedWeights::pack(const ConvProblem& problem, std::shared_ptr<float> stor
   const RowOfEntry* measure = has_gains() ? &row_of : nullptr;
   if (is_narrow(product_)) {
     // Rounding needs the gains, and they need all of the filters.
-    if (has_gains()) read_panels(problem, pool, measure, [](int64_t, const float*) {});
-    read_panels(problem, pool, nullptr, [&](int64_t panel, const float* filters) {
+    if (has_gains()) read_panels(problem, pool, measure, false, [](int64_t, const float*) {});
+    read_panels(problem, pool, nullptr, false, [&](int64_t panel, const float* filters) {
       narrow_panel(panel, filters, make_rows,
                    (exact_ ? problem.zero_point() : kByteZero) - tile_set(product_, 1).row_offset);
     });
     return;
   }
-  read_panels(problem, pool, measure, [&](int64_t panel, const float* filters) {
-    const int64_t header = kPanelHeaderRows * panels_[panel].strips.size() * lanes_;
-    fill_panel(panel, filters, make_rows,
-               [&](const Slab& slab) { return data(slab, panel) + header; });
+  const bool in_place = !make_rows && slabs_.size() == 1;
+  read_panels(problem, pool, measure, in_place, [&](int64_t panel, const float* filters) {
+    if (!in_place) {
+      fill_panel(panel, filters, make_rows, [&](const Slab& slab) { return rows(slab, panel); });
+    }
+    if (!is_mixed()) scale_panel(panel);
   });
-  pool.run(std::ssize(panels_), [&](int64_t panel, int) { scale_panel(panel); });
+  if (is_mixed()) pool.run(std::ssize(panels_), [&](int64_t panel, int) { scale_panel(panel); });
 }
 
 void PackedWeights::read_panels(const ConvProblem& problem, ThreadPool& pool,
-                                const RowOfEntry* row_of,
+                                const RowOfEntry* row_of, bool in_place,
                                 const std::function<void(int64_t, const float*)>& use) {
   const int64_t size = problem.filter_size();
   std::vector<RowSize> sizes(row_of != nullptr ? problem.groups * size : 0);
   std::mutex merging;
   pool.run_ranges(std::ssize(panels_), 0, [&](int64_t begin, int64_t end) {
-    std::vector<float> filters;
+    std::vector<float> buffer;
     std::vector<RowSize> own_sizes(sizes.size());
     for (int64_t index = begin; index < end; ++index) {
       const Panel& panel = panels_[index];
       const int64_t width = panel.strips.size() * lanes_;
-      filters.resize(width * size);
+      if (!in_place) buffer.resize(width * size);
+      float* const filters = in_place ? rows(slabs_[0], index) : buffer.data();
       for (int64_t v = 0; v < panel.strips.size(); ++v) {
         const Epilogue::Strip& strip = epilogue_.strips()[panel.strips.begin + v];
         if (strip.count < lanes_) clear_filters(&filters[v * lanes_], width, size, lanes_);
         problem.read_filters(strip.filter, strip.count, &filters[v * lanes_], width);
       }
       if (row_of != nullptr) {
-        balance_.add_row_sizes(filters.data(), width, size, &own_sizes[panel.group * size]);
+        balance_.add_row_sizes(filters, width, size, &own_sizes[panel.group * size]);
       }
-      use(index, filters.data());
+      use(index, filters);
     }
     const std::lock_guard lock(merging);
     std::transform(sizes.begin(), sizes.end(), own_sizes.begin(), sizes.begin(), std::plus());
@@ -130,15 +133,22 @@ void PackedWeights::fill_panel(int64_t panel, const float* filters, const MakeRo
   constexpr int64_t kBatch = 16;
   const CopyMatrix copy = matrix_copier(DType::f32);
   const int64_t width = panels_[panel].strips.size() * lanes_;
+  if (!make_rows) {
+    for (const Slab& slab : slabs_) {
+      std::copy_n(filters + slab.depth.begin * width, slab.depth.size() * width, place(slab));
+    }
+    return;
+  }
   const int64_t pitch = std::ssize(matrices_) * width;
-  std::vector<float> rows(kBatch * pitch);
+  std::vector<float> batch(kBatch * pitch);
   for (int64_t first = 0; first < depth_; first += kBatch) {
     const int64_t last = std::min(depth_, first + kBatch);
-    for (int64_t k = first; k < last; ++k) make_rows(filters, width, k, &rows[(k - first) * pitch]);
+    for (int64_t k = first; k < last; ++k)
+      make_rows(filters, width, k, &batch[(k - first) * pitch]);
     for (const Slab& slab : slabs_) {
       const Range part{std::max(first, slab.depth.begin), std::min(last, slab.depth.end)};
       if (part.size() <= 0) continue;
-      copy(&rows[(part.begin - first) * pitch + slab.matrix * width], {pitch, 1},
+      copy(&batch[(part.begin - first) * pitch + slab.matrix * width], {pitch, 1},
            place(slab) + (part.begin - slab.depth.begin) * width, {width, 1}, part.size(), width);
     }
   }
@@ -147,15 +157,15 @@ void PackedWeights::fill_panel(int64_t panel, const float* filters, const MakeRo
 void PackedWeights::find_gains(const std::vector<RowSize>& sizes, int64_t filter_size,
                                const RowOfEntry& row_of) {
   const int64_t groups = std::ssize(sizes) / filter_size;
-  std::vector<RowSize> rows(groups * depth_ + kMaxLanes);
+  std::vector<RowSize> sums(groups * depth_ + kMaxLanes);
   for (int64_t entry = 0; entry < filter_size; ++entry) {
     const int64_t row = row_of(entry);
     for (int64_t group = 0; group < groups; ++group) {
-      rows[group * depth_ + row] = rows[group * depth_ + row] + sizes[group * filter_size + entry];
+      sums[group * depth_ + row] = sums[group * depth_ + row] + sizes[group * filter_size + entry];
     }
   }
   gains_.clear();
-  for (RowSize row : rows) {
+  for (RowSize row : sums) {
     // Bytes have so few steps that rows and columns must share the channels' differences.
     if (product_ == Product::int8) row.exponents /= 2;
     gains_.push_back(channel_gain(row, std::ssize(gains_)));

@@ -35,7 +35,7 @@ class PackedWeights {
   };
 
   // Given a panel's filters as [filter size, width], writes row k of each matrix to `rows`, which
-  // is [matrices, width].
+  // is [matrices, width]. It is null if the filters are the one matrix.
   using MakeRows = std::function<void(const float* filters, int64_t width, int64_t k, float* rows)>;
   // The row of the matrices that an entry of a filter feeds.
   using RowOfEntry = std::function<int64_t(int64_t entry)>;
@@ -74,9 +74,13 @@ class PackedWeights {
   const float* end() const { return data_.get() + floats_; }
 
  private:
+  float* rows(const Slab& slab, int64_t panel) const {
+    return data(slab, panel) + kPanelHeaderRows * panels_[panel].strips.size() * lanes_;
+  }
+
   // Calls use(panel, filters) on any thread. Finds the gains too, if there is a `row_of`.
   void read_panels(const ConvProblem& problem, ThreadPool& pool, const RowOfEntry* row_of,
-                   const std::function<void(int64_t, const float*)>& use);
+                   bool in_place, const std::function<void(int64_t, const float*)>& use);
   // Writes the panel's floats of each slab to place(slab).
   void fill_panel(int64_t panel, const float* filters, const MakeRows& make_rows,
                   const std::function<float*(const Slab&)>& place) const;

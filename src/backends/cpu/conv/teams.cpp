@@ -56,8 +56,8 @@ std::vector<Team> choose_teams(std::span<const ConvProblem> problems, const Mach
   // Teams cannot help each other, so they must be expected to win by more than the model errs.
   constexpr double kMostShare = 0.95;
   TeamPlanner planner(problems, machine, direct_only);
-  std::vector<Team> teams{{0}};
-  double cycles = planner.choice(0, machine.threads).cycles;
+  std::vector<Team> teams{{0, planner.choice(0, machine.threads)}};
+  double cycles = teams[0].choice.cycles;
   for (size_t next = 1; next < problems.size() && std::ssize(teams) < machine.threads; ++next) {
     std::vector<Team> more = teams;
     more.push_back({next});
@@ -67,7 +67,7 @@ std::vector<Team> choose_teams(std::span<const ConvProblem> problems, const Mach
       cycles = together;
     }
   }
-  return teams.size() > 1 ? teams : std::vector<Team>();
+  return teams;
 }
 
 }  // namespace lamina::cpu

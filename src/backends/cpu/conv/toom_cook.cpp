@@ -25,9 +25,18 @@ std::vector<float> filter_matrix(int64_t n, int64_t taps) {
 }
 
 double input_norm(int n, int index) {
-  double squares = 0;
-  for (const double term : product_without(n, index, index)) squares += term * term;
-  return std::sqrt(squares);
+  static const auto kTable = [] {
+    std::array<std::array<double, kMaxPoints>, kMaxPoints + 1> table{};
+    for (int points = 1; points <= kMaxPoints; ++points) {
+      for (int row = 0; row < points; ++row) {
+        double squares = 0;
+        for (const double term : product_without(points, row, row)) squares += term * term;
+        table[points][row] = std::sqrt(squares);
+      }
+    }
+    return table;
+  }();
+  return kTable[n][index];
 }
 
 namespace {

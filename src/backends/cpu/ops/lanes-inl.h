@@ -13,12 +13,26 @@ namespace lamina::cpu::HWY_NAMESPACE {
 
 // Out of line, since they are rare and would swell the loops that call them.
 HWY_NOINLINE inline Vec load_scattered(const float* from, int64_t stride, int64_t count) {
+#if HWY_TARGET != HWY_SCALAR
+  if (stride == 2 && count >= kLanes) {  // as in the scores of a detector with one class
+    return hn::ConcatEven(kFloats, load(from + kLanes, kLanes - 1), load(from));
+  }
+#endif
   std::array<float, kLanes> lanes{};
   for (int64_t lane = 0; lane < std::min(count, kLanes); ++lane) lanes[lane] = from[lane * stride];
   return load(lanes.data());
 }
 
 HWY_NOINLINE inline void store_scattered(Vec value, float* to, int64_t stride, int64_t count) {
+#if HWY_TARGET == HWY_AVX3
+  if (stride == 2 && count >= kLanes) {
+    constexpr __mmask16 kEven = 0x5555;
+    const Vec upper = hn::ConcatUpperUpper(kFloats, value, value);
+    _mm512_mask_storeu_ps(to, kEven, _mm512_maskz_expand_ps(kEven, value.raw));
+    _mm512_mask_storeu_ps(to + kLanes, kEven, _mm512_maskz_expand_ps(kEven, upper.raw));
+    return;
+  }
+#endif
   std::array<float, kLanes> lanes{};
   store(value, lanes.data());
   for (int64_t lane = 0; lane < std::min(count, kLanes); ++lane) to[lane * stride] = lanes[lane];
