@@ -1,11 +1,11 @@
 #include "train/train.h"
 
-#include <chrono>
 #include <cmath>
 #include <deque>
 #include <numeric>
 
 #include "backends/cpu/topology.h"
+#include "core/clock.h"
 #include "core/error.h"
 #include "runtime/session.h"
 #include "train/learner.h"
@@ -15,7 +15,6 @@
 namespace lamina::train {
 namespace {
 
-using Clock = std::chrono::steady_clock;
 using Event = Progress::Event;
 using Report = std::function<void(const Progress&)>;
 
@@ -131,7 +130,7 @@ class Run {
     do {
       const Clock::time_point start = Clock::now();
       const double loss = learner.step();
-      record(loss, std::chrono::duration<double, std::milli>(Clock::now() - start).count());
+      record(loss, ms_since(start));
       if (is_due(state_.iteration, solver_.snapshot)) save();
       if (state_.iteration == solver_.max_iter) break;
       if (is_due(state_.iteration, solver_.test_interval)) test();
