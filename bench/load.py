@@ -5,12 +5,12 @@ import itertools
 import re
 import socket
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-LENGTH = re.compile(rb"content-length: (\d+)", re.IGNORECASE)
+LENGTH = re.compile(rb"\ncontent-length: (\d+)", re.IGNORECASE)
 Connection = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
 
@@ -89,16 +89,23 @@ def open_loop(port: int, requests: Sequence[bytes], rate: float, seconds: float)
     return outcome
 
 
-def round_trips(port: int, request: bytes, count: int) -> list[float]:
-    """The milliseconds of requests in a row on one plain socket, which adds least of its own."""
+def round_trips(
+    port: int, request: bytes, count: int, warm: Callable[[], object] = list
+) -> list[float]:
+    """The milliseconds of requests in a row on one plain socket, which adds least of its own.
+
+    A few come first that are not counted, and then `warm` is called.
+    """
     times = []
     with socket.create_connection(("127.0.0.1", port)) as client, client.makefile("rb") as answers:
         client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        for _ in range(count):
+        for index in range(-10, count):
+            if index == 0:
+                warm()
             start = time.perf_counter()
             client.sendall(request)
             head = b"".join(iter(answers.readline, b"\r\n"))
             answers.read(int(LENGTH.findall(head)[0]))
             times.append(1e3 * (time.perf_counter() - start))
-            assert head[9:12] == b"200", head
-    return times
+            assert head[9:12] == b"200", head[:200]
+    return times[-count:]

@@ -7,6 +7,7 @@ The model takes 224x224 pictures in batches of any size, and the folder holds JP
 
 import argparse
 import json
+import multiprocessing
 import os
 import re
 import resource
@@ -14,15 +15,19 @@ import socket
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import ExitStack
 from pathlib import Path
 from statistics import mean, median
+from typing import Any
 
 import numpy as np
 import onnx
 from load import Outcome, closed_loop, open_loop, post, round_trips
 from onnx import helper
 from servers import ModelServer, Server
+
+import lamina
 
 BENCH = Path(__file__).resolve().parent
 COMMAND = BENCH.parent / "build/bin/lamina"
@@ -106,14 +111,40 @@ def run_seconds(server: Server) -> float:
     return float(re.findall(rb'stage="run"} (.*)', server.ask("/metrics")[1])[0])
 
 
+def bare_socket(listener: socket.socket, model: Path, side: int, length: int, runs: Any) -> None:
+    """What no server can avoid: it receives the bytes, runs the model and sends a few back."""
+    loaded = lamina.load(model)
+    inputs = {loaded.inputs[0].name: np.ones((1, 3, side, side), np.float32)}
+    request = bytearray(length)
+    client = listener.accept()[0]
+    while client.recv_into(request, length, socket.MSG_WAITALL):
+        start = time.perf_counter()
+        loaded.run(inputs)
+        runs.value += time.perf_counter() - start
+        client.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n")
+
+
 def overhead(model: Path, side: int, count: int) -> None:
     with serve(model) as server:
         request = tensor_request(server, side)
-        round_trips(server.port, request, 20)
-        before = run_seconds(server)
-        trip = mean(round_trips(server.port, request, count))
-        run = 1e3 * (run_seconds(server) - before) / count
-    print(f"{model.name}, {len(request)} bytes: {trip:.3f} ms, of which {run:.3f} are the run")
+        before = []
+        trip = mean(
+            round_trips(server.port, request, count, lambda: before.append(run_seconds(server)))
+        )
+        run = 1e3 * (run_seconds(server) - before[0]) / count
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        runs = multiprocessing.Value("d")
+        arguments = listener, model, side, len(request), runs
+        peer = multiprocessing.Process(target=bare_socket, args=arguments)
+        peer.start()
+        bare = round_trips(
+            listener.getsockname()[1], request, count, lambda: setattr(runs, "value", 0)
+        )
+        peer.join()
+    print(
+        f"{model.name}, {len(request)} bytes: the run takes {run:.3f} ms, and a round trip",
+        f"{trip - run:.3f} more; with a bare socket, {mean(bare) - 1e3 * runs.value / count:.3f} more",
+    )
 
 
 def idle_connections(model: Path) -> None:
