@@ -1,10 +1,9 @@
 """The usual way to serve a classifier: ONNX Runtime and Pillow behind FastAPI.
 
-python bench/fastapi_peer.py MODEL.onnx PROCESSES THREADS
+python bench/fastapi_peer.py MODEL.onnx THREADS
 """
 
 import io
-import os
 import socket
 import sys
 from typing import Any
@@ -29,10 +28,10 @@ def prepare(jpeg: bytes) -> Any:
     return np.ascontiguousarray(((pixels / 255 - MEAN) / STD).transpose(2, 0, 1)[None])
 
 
-def application() -> Any:
+def application(model: str, threads: int) -> Any:
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = int(os.environ["PEER_THREADS"])
-    session = onnxruntime.InferenceSession(os.environ["PEER_MODEL"], options)
+    options.intra_op_num_threads = threads
+    session = onnxruntime.InferenceSession(model, options)
     name = session.get_inputs()[0].name
 
     # Not on a pool of threads, which would only let runs fight for the cores.
@@ -51,15 +50,8 @@ def application() -> Any:
 
 
 if __name__ == "__main__":
-    os.environ["PEER_MODEL"], processes, os.environ["PEER_THREADS"] = sys.argv[1:]
+    app = application(sys.argv[1], int(sys.argv[2]))
     listener = socket.create_server(("127.0.0.1", 0))
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     print(f"Serving at http://127.0.0.1:{listener.getsockname()[1]}", flush=True)
-    uvicorn.run(
-        "fastapi_peer:application",
-        factory=True,
-        fd=listener.fileno(),
-        workers=int(processes),
-        log_level="error",
-        timeout_keep_alive=600,
-    )
+    uvicorn.run(app, fd=listener.fileno(), log_level="error", timeout_keep_alive=600)

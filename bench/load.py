@@ -44,19 +44,19 @@ class Outcome:
 
 
 def closed_loop(
-    port: int, requests: Sequence[bytes], clients: int, count: int, outcome: Outcome
+    ports: list[int], requests: Sequence[bytes], clients: int, count: int, outcome: Outcome
 ) -> None:
     """Each client sends its next request when it has its answer, until `count` are sent."""
     pending = itertools.islice(itertools.cycle(requests), count)
 
-    async def client() -> None:
+    async def client(port: int) -> None:
         connection = await asyncio.open_connection("127.0.0.1", port)
         for request in pending:
             await outcome.exchange(connection, request)
         connection[1].close()
 
     async def run() -> None:
-        await asyncio.gather(*(client() for _ in range(clients)))
+        await asyncio.gather(*(client(ports[index % len(ports)]) for index in range(clients)))
 
     start = time.perf_counter()
     asyncio.run(run())

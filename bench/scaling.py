@@ -163,7 +163,17 @@ def grow_pictures(bench: Bench) -> None:
             common = (model, "--preprocess", "unit", *ON_TWO_THREADS)
             whole = (*common, picture, "--shape", f"data=1x3x{height}x{width}")
             quantized = ("--quantize", "int8", "--calibrate", folder, "-o", folder / "int8.onnx")
-            training = ("--data", folder, "--batch", 2, "--iterations", 2, "-o", folder / "trained")
+            training = (
+                "--data",
+                folder,
+                "--batch",
+                2,
+                "--iterations",
+                2,
+                "--overwrite",
+                "-o",
+                folder / "trained",
+            )
             cases.append(
                 {
                     "run": (bench.lamina, "run", *common, picture),

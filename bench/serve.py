@@ -82,13 +82,16 @@ def engine_rate(model: Path, photos: list[Path], batch: int) -> float:
 def throughput(model: Path, photos: list[Path], clients: list[int], rounds: int) -> None:
     requests = [post(PREDICT, photo.read_bytes()) for photo in photos]
     with ExitStack() as stack:
-        servers: dict[str, Server] = {"Lamina": stack.enter_context(serve(model))}
+        servers: dict[str, list[Server]] = {"Lamina": [stack.enter_context(serve(model))]}
+        # Each process has its own port, since those that share one take its clients unevenly.
         for processes, threads in (CORES, 1), (1, CORES):
-            peer = Server(sys.executable, BENCH / "fastapi_peer.py", model, processes, threads)
-            servers[f"FastAPI, {processes} x {threads} threads"] = stack.enter_context(peer)
+            peer = sys.executable, BENCH / "fastapi_peer.py", model, threads
+            group = [stack.enter_context(Server(*peer)) for _ in range(processes)]
+            servers[f"FastAPI, {processes} x {threads} threads"] = group
+        ports = {name: [server.port for server in group] for name, group in servers.items()}
         answers = set()
-        for server in servers.values():
-            closed_loop(server.port, requests, 16, 128, Outcome())
+        for name, (server, *_) in servers.items():
+            closed_loop(ports[name], requests, 16, 128, Outcome())
             found = json.loads(server.ask(PREDICT, "POST", photos[0].read_bytes())[1])
             answers.add(str([one["cat"] for one in found["body"]["predictions"][0]["classes"]]))
         assert len(answers) == 1, answers
@@ -96,7 +99,7 @@ def throughput(model: Path, photos: list[Path], clients: list[int], rounds: int)
         alone: dict[int, list[float]] = {1: [], 8: [], 16: []}
         for _ in range(rounds):
             for (count, name), outcome in outcomes.items():
-                closed_loop(servers[name].port, requests, count, 64 + 8 * count, outcome)
+                closed_loop(ports[name], requests, count, 64 + 8 * count, outcome)
             for batch, rates in alone.items():
                 rates.append(engine_rate(model, photos, batch))
     print("| Clients | Server | Requests/s | Median ms | p99 ms |\n|--:|---|--:|--:|--:|")
@@ -141,9 +144,10 @@ def overhead(model: Path, side: int, count: int) -> None:
             listener.getsockname()[1], request, count, lambda: setattr(runs, "value", 0)
         )
         peer.join()
+    floor = mean(bare) - 1e3 * runs.value / count
     print(
         f"{model.name}, {len(request)} bytes: the run takes {run:.3f} ms, and a round trip",
-        f"{trip - run:.3f} more; with a bare socket, {mean(bare) - 1e3 * runs.value / count:.3f} more",
+        f"{trip - run:.3f} more; with a bare socket, {floor:.3f} more",
     )
 
 
@@ -169,7 +173,7 @@ def overload(model: Path, photos: list[Path]) -> None:
     requests = [post(PREDICT, photo.read_bytes()) for photo in photos]
     with serve(model) as server:
         for _ in range(2):
-            closed_loop(server.port, requests, 32, 256, usual := Outcome())
+            closed_loop([server.port], requests, 32, 256, usual := Outcome())
         for _ in range(5):
             outcome = open_loop(server.port, requests, 10 * usual.rate(), 6)
             print(
@@ -183,7 +187,7 @@ def endurance(model: Path) -> None:
     with serve(model) as server:
         requests = [tensor_request(server, 32)]
         for total in range(20_000, 120_001, 20_000):
-            closed_loop(server.port, requests, 16, 20_000, outcome := Outcome())
+            closed_loop([server.port], requests, 16, 20_000, outcome := Outcome())
             print(
                 f"After {total} requests, at {outcome.rate():.0f}/s:",
                 f"{server.resident_bytes() / 1e6:.1f} MB",
