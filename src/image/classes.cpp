@@ -2,6 +2,9 @@
 
 #include <cmath>
 #include <numeric>
+#include <utility>
+
+#include "core/error.h"
 
 namespace lamina {
 
@@ -10,6 +13,11 @@ int64_t class_count(const TensorType& type) {
   const int64_t rows = type.rank() == 1 ? 1 : type.shape[0];
   const int64_t classes = type.shape[type.rank() == 1 ? 0 : 1];
   return classes > 1 && rows * classes == type.size() ? classes : 0;
+}
+
+void check_labels(size_t labels, int64_t classes) {
+  if (labels == 0 || std::cmp_equal(labels, classes)) return;
+  fail("there are {} labels, but the network has {} classes", labels, classes);
 }
 
 std::vector<int64_t> top_classes(std::span<const double> scores, int64_t count) {

@@ -1,6 +1,7 @@
 #include "serve/serve.h"
 
 #include "core/text.h"
+#include "image/classes.h"
 #include "image/labels.h"
 #include "profile/text.h"
 #include "serve/deepdetect/api.h"
@@ -51,11 +52,21 @@ Setup set_up(const std::string& argument, const ServeOptions& options) {
   return setup;
 }
 
+// Each prediction checks this too, but a plain classifier can tell before anybody calls.
+void check_classifier(const ServedModel& model) {
+  if (model.results.size() != 1) return;
+  const TensorInfo& result = model.results.front();
+  if (std::ranges::count(result.shape, kFreeDim) > 0) return;
+  const int64_t classes = class_count({result.dtype, result.shape});
+  if (classes > 0) check_labels(model.labels.size(), classes);
+}
+
 void add_model(Context& context, const std::string& argument) {
   Setup setup = set_up(argument, context.options);
   context.services.check_new(setup.name);
   const auto service = std::make_shared<Service>(std::move(setup), context.options.queue);
-  service->model();
+  const std::shared_ptr<ServedModel> model = service->model();
+  with_context(argument, [&] { check_classifier(*model); });
   context.services.add(service);
 }
 

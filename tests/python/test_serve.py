@@ -244,6 +244,19 @@ def test_idle_and_slow_connections_hold_nobody_up(serve, tmp_path):
         other.close()
 
 
+def test_labels_of_another_model_are_refused(cli, serve, tmp_path):
+    (tmp_path / "labels.txt").write_text("\n".join(["background", *COLOURS]))
+    nodes = [helper.make_node("GlobalAveragePool", ["x"], ["y"])]
+    save_onnx(tmp_path / "net.onnx", nodes, {"x": [1, 3, "height", "width"]}, ["y"])
+    arguments = tmp_path / "net.onnx", "--labels", tmp_path / "labels.txt", "--preprocess"
+    complaint = "4 labels, but the network has 3 classes"
+    assert complaint in cli("serve", *arguments, "imagenet", "--port", 0, status=2).stderr
+    of_any_size = serve(*arguments, "unit")
+    assert complaint in str(
+        of_any_size.call("POST", "/services/net/predict", png(COLOURS["red"]), 400)
+    )
+
+
 def test_the_live_profile_has_the_server_s_own_rows(cli, serve, tmp_path):
     server = serve(f'a"b\\={convolutions(tmp_path / "net.onnx")}', "--preprocess", "unit")
     path = "/services/a%22b%5C"

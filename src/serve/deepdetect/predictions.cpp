@@ -79,9 +79,9 @@ Json PredictionWriter::classes(const Tensor& tensor) const {
     fail("nclasses is {}, but the network gives {} scores", parameters_.classes.value_or(0),
          tensor.size());
   }
-  if (parameters_.input.library == Library::own && !is_regression &&
-      !model_.ends_in_probabilities && !are_probabilities(scores)) {
-    apply_softmax(scores);
+  if (parameters_.input.library == Library::own && !is_regression) {
+    check_labels(model_.labels.size(), tensor.size());
+    if (!model_.ends_in_probabilities && !are_probabilities(scores)) apply_softmax(scores);
   }
   Json list = Json::array();
   for (const int64_t index : top_classes(scores, at_most(output_.best, is_regression ? -1 : 1))) {
