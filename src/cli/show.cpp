@@ -19,9 +19,12 @@ struct Arguments {
 };
 
 std::vector<Profile> fetch_results(const std::string& url, const std::string& token) {
-  http::Call call{.url = url};
-  if (!token.empty()) call.headers.emplace_back("Authorization", "Bearer " + token);
-  const http::Response response = http::fetch(std::move(call));
+  if (url.find('#') != url.npos) fail("{}: save it as a file to choose one of its results", url);
+  // The token may be another server's, so only one that asks for it gets it.
+  http::Response response = http::fetch({.url = url});
+  if (response.status == 401 && !token.empty()) {
+    response = http::fetch({.url = url, .headers = {{"Authorization", "Bearer " + token}}});
+  }
   if (response.status != 200) {
     fail("{} answered {}: {:.300}", url, response.status,
          response.body.substr(0, response.body.find('\n')));

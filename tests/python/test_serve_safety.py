@@ -48,6 +48,22 @@ def test_a_token_guards_all_but_the_page_and_health(cli, serve, tmp_path):
     assert "queue" in cli("show", url, "--token", "secret", "--all").stdout
 
 
+def test_show_keeps_the_token_from_a_server_that_does_not_ask(cli):
+    tokens = []
+
+    class Public(BaseHTTPRequestHandler):
+        def do_GET(self):
+            tokens.append(self.headers["Authorization"])
+            self.send_error(404)
+
+    with HTTPServer(("127.0.0.1", 0), Public) as site:
+        threading.Thread(target=site.handle_request, daemon=True).start()
+        url = f"http://127.0.0.1:{site.server_port}/caffe.log"
+        assert "as a file" in cli("show", url + "#2", status=2).stderr
+        assert "404" in cli("show", url, "--token", "secret", status=2).stderr
+    assert tokens == [None]
+
+
 def test_other_sites_are_refused(serve):
     server = serve()
     assert server.ask("/info", Origin=server.url)[0] == 200
