@@ -56,7 +56,7 @@ std::string first_examples(const std::vector<Command>& commands) {
 
 // A mistyped name comes first, since it may be why the parser misses something else.
 [[noreturn]] void refuse(const CLI::App& program, const CLI::ParseError& error) {
-  const bool has_command = !program.get_subcommands().empty();
+  const bool has_command = !program.get_subcommands().empty() && program.remaining().empty();
   const CLI::App& app = has_command ? *program.get_subcommands().front() : program;
   const std::string see =
       fmt::format("(see `lamina {}--help`)", has_command ? app.get_name() + " " : "");

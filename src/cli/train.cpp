@@ -60,8 +60,9 @@ void add_fine_tuning(Command& command, Arguments& arguments) {
   train::FineTuning& settings = arguments.fine_tuning;
   const size_t first = command.options.size();
   command.group = "Fine-tuning";
-  command.option("--data", settings.data, "DIR", "Pictures in one sub-folder for each class");
-  command.option("--validation", settings.validation, "DIR", "Likewise, to test on");
+  command.option("--data", settings.data, "DIR|FILE",
+                 "Pictures in one sub-folder for each class, or a list of `path number` lines");
+  command.option("--validation", settings.validation, "DIR|FILE", "Likewise, to test on");
   command.option("--validation-share", settings.validation_share, "X",
                  "Without it, the share of --data to test on (default: 0.1)");
   command.option("--freeze", settings.freeze, "LAYER",

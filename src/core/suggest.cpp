@@ -36,16 +36,18 @@ std::string essence(std::string_view name) {
 }  // namespace
 
 std::string did_you_mean(std::string_view typed, std::span<const std::string> names) {
+  constexpr size_t kLongestSlip = 128;  // comparing is quadratic, and a file may supply both names
+  if (typed.size() > kLongestSlip) return "";
   const std::string word = essence(typed);
   const std::string* best = nullptr;
   size_t fewest = std::string::npos;
   for (const std::string& name : names) {
     const std::string candidate = essence(name);
-    if (word.size() > 2 * candidate.size()) continue;
-    const size_t count = edits(word, candidate);
-    const bool is_near =
-        count <= word.size() / 3 || (word.size() > 2 && candidate.starts_with(word));
-    if (is_near && count < fewest) {
+    const bool is_start = word.size() > 2 && candidate.starts_with(word);
+    const auto [shorter, longer] = std::minmax({word.size(), candidate.size()});
+    if (!is_start && longer - shorter > word.size() / 3) continue;
+    const size_t count = is_start ? longer - shorter : edits(word, candidate);
+    if ((is_start || count <= word.size() / 3) && count < fewest) {
       best = &name;
       fewest = count;
     }

@@ -3,6 +3,7 @@
 #include "core/ending.h"
 #include "core/error.h"
 #include "core/mapped_file.h"
+#include "core/suggest.h"
 #include "formats/caffe/network.h"
 #include "formats/onnx/network.h"
 #include "formats/tensorflow/network.h"
@@ -79,10 +80,12 @@ std::unique_ptr<Network> open_network(const std::string& model, const OpenOption
     }
     return open_network(definition, {file, options.inputs, options.outputs});
   }
-  fail(
-      "'{}' is not a model: expected an .onnx, .prototxt, .pb or .pbtxt file, or zoo:NAME. Rename "
-      "a Caffe definition, and export any other model to ONNX",
-      model);
+  const std::string built_in = std::string(kZooPrefix) + model;
+  std::error_code ignored;
+  fail("'{}' is not a model: expected an .onnx, .prototxt, .pb or .pbtxt file, or zoo:NAME{}",
+       model,
+       exists(file, ignored) ? ". Rename a Caffe definition, and export any other model to ONNX"
+                             : did_you_mean(built_in, zoo::names()));
 }
 
 }  // namespace lamina

@@ -44,6 +44,11 @@ def test_each_command_has_examples_of_its_own_options(cli, helps):
         ("porfile zoo:googlenet", "profile"),
         ("optimise", "optimize"),
         ("help", "--help"),
+        ("help run", "--help"),
+        ("inspect googlenet", "zoo:googlenet"),
+        ("inspect zoo:googlenet --outputs porb", "prob"),
+        ("inspect zoo:alexnet --outputs layer:rleu1", "relu1"),
+        ("inspect zoo:inception_v3 --outputs sofmax", "softmax"),
         ("--verison", "--version"),
         ("profile zoo:googlenet --bacth 8", "--batch"),
         ("profile zoo:googlenet --thread=2", "--threads"),
@@ -108,7 +113,7 @@ COMPLETIONS = {
     "profile --batch mo": "profile --batch mo",
     "run model.onnx zoo:goo": "run model.onnx zoo:goo",
     "run model.onnx my": "run model.onnx my cat.jpg",
-    "train --data pe": "train --data pets",
+    "optimize --calibrate pe": "optimize --calibrate pets",
     "completion z": "completion zsh",
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/error.h"
+#include "core/suggest.h"
 #include "formats/caffe/sources.h"
 
 namespace lamina::caffe {
@@ -20,8 +21,15 @@ BlobId find_blob(const Net& net, const std::string& name) {
     if (means_layer) return layer.tops[0];
     fail("'{}' names a layer, expected a blob, such as its top '{}'", name, layer.spec.top(0));
   }
-  if (means_layer) fail("there is no layer named '{}'", wanted);
-  fail("there is no blob named '{}'", name);
+  std::vector<std::string> names;
+  if (means_layer) {
+    for (const Layer& layer : net.layers) names.push_back(layer.spec.name());
+  } else {
+    for (const auto& blob : net.blobs) names.push_back(blob.name);
+  }
+  std::erase(names, wanted);
+  fail("there is no {} named '{}'{}", means_layer ? "layer" : "blob", wanted,
+       did_you_mean(wanted, names));
 }
 
 // The net's own inputs are fed before any in-place layer works on them, other blobs after.

@@ -1,8 +1,10 @@
 #include "formats/dataflow/cut.h"
 
+#include <algorithm>
 #include <unordered_set>
 
 #include "core/error.h"
+#include "core/suggest.h"
 
 namespace lamina::dataflow {
 namespace {
@@ -42,12 +44,18 @@ NameSet tensor_names(const Model& model) {
   return names;
 }
 
+[[noreturn]] void refuse_name(const std::string& name, const NameSet& known) {
+  Names sorted(known.begin(), known.end());
+  std::ranges::sort(sorted);
+  fail("there is no tensor named '{}'{}", name, did_you_mean(name, sorted));
+}
+
 // Gives the names in their first order, each once.
 Names checked(const Names& names, const NameSet& known) {
   Names distinct;
   NameSet seen;
   for (const std::string& name : names) {
-    if (!known.contains(name)) fail("there is no tensor named '{}'", name);
+    if (!known.contains(name)) refuse_name(name, known);
     if (seen.insert(name).second) distinct.push_back(name);
   }
   return distinct;
