@@ -54,6 +54,8 @@ class Raw {
     EXPECT_EQ(::send(socket_, bytes.data(), bytes.size(), MSG_NOSIGNAL), std::ssize(bytes));
   }
 
+  void stop_sending() const { shutdown(socket_, SHUT_WR); }
+
   // Until `ending`, or until the server closes.
   std::string receive(std::string_view ending = "\xff") const {
     std::string text;
@@ -142,6 +144,35 @@ TEST(Server, TakesLargeChunkedPipelinedAndAnnouncedBodies) {
   EXPECT_THAT(client.receive("Continue\r\n\r\n"), HasSubstr("Length: 2\r\n\r\nHTTP/1.1 100"));
   client.send("EF");
   EXPECT_THAT(client.receive("EF"), StartsWith("HTTP/1.1 200"));
+}
+
+TEST(Server, TakesABodyInPiecesAndLeavesTheNextRequestWhole) {
+  const Running running;
+  const std::string middle(9000, 'x');
+  const Raw client(running, "POST / HTTP/1.1\r\nContent-Length: 9003\r\n\r\nA");
+  for (const std::string& piece : {std::string("B"), middle}) {
+    running.post("");  // by its answer, the server has read the piece before
+    client.send(piece);
+  }
+  client.send("CPOST / HTTP/1.1\r\nContent-Length: 2\r\n\r\nDE");
+  EXPECT_THAT(client.receive("xC"), EndsWith("\r\n\r\nAB" + middle + "C"));
+  EXPECT_THAT(client.receive("DE"), StartsWith("HTTP/1.1 200"));
+}
+
+TEST(Server, CountsABodyAsItArrivesAndUntilItsClientLeaves) {
+  const Running running({.limits = {.pending_bytes = 50}});
+  const std::string header = "POST / HTTP/1.1\r\nContent-Length: 100\r\n\r\n";
+  const std::string piece(30, 'x');
+  const Raw greedy(running, header);
+  EXPECT_EQ(running.post(piece).status, 200);
+  greedy.send(piece);
+  running.post("");
+  greedy.send(piece);
+  EXPECT_THAT(greedy.receive(), StartsWith("HTTP/1.1 503"));
+  const Raw leaving(running, header + piece);
+  leaving.stop_sending();
+  EXPECT_EQ(leaving.receive(), "");
+  EXPECT_EQ(running.post(piece).status, 200);
 }
 
 TEST(Server, HoldsItsLimits) {
