@@ -5,21 +5,19 @@
 #include "core/error.h"
 #include "core/limits.h"
 #include "core/mapped_file.h"
+#include "core/trim.h"
 
 namespace lamina {
 namespace {
 
-std::string_view trim(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
-  return text.substr(0, text.find_last_not_of(" \t") + 1);
-}
+constexpr std::string_view kBlanks = " \t";
 
 std::string_view without_wordnet_id(std::string_view label) {
   constexpr size_t kLength = 9;
   const bool has_id = label.starts_with('n') &&
                       label.find_first_not_of("0123456789", 1) == kLength &&
                       label.find_first_of(" \t") == kLength;
-  return has_id ? trim(label.substr(kLength)) : label;
+  return has_id ? trim(label.substr(kLength), kBlanks) : label;
 }
 
 bool is_utf8_text(std::string_view bytes) {
@@ -43,7 +41,7 @@ std::vector<std::string> read_lines(const std::filesystem::path& path) {
   std::vector<std::string> lines;
   while (!rest.empty()) {
     const size_t end = std::min(rest.find_first_of("\r\n"), rest.size());
-    const std::string_view line = trim(rest.substr(0, end));
+    const std::string_view line = trim(rest.substr(0, end), kBlanks);
     if (!line.empty()) lines.emplace_back(line);
     rest.remove_prefix(std::min(end + 1, rest.size()));
   }

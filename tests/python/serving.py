@@ -8,6 +8,7 @@ import numpy as np
 from onnx import helper, numpy_helper
 from PIL import Image
 from small_models import save_onnx
+from synthetic import field, varint
 
 COLOURS = {"red": (250, 10, 10), "green": (10, 250, 10), "blue": (10, 10, 250)}
 
@@ -80,16 +81,9 @@ def colour_repository(folder, transform=""):
     return folder
 
 
-def field(number, content):
-    """A field of a protobuf message that holds bytes, with its length in five."""
-    length = bytes((len(content) >> 7 * index) & 127 | 128 * (index < 4) for index in range(5))
-    return (bytes([number << 3 | 2]) if number < 16 else b"\xa2\x06") + length + content
-
-
 def blob(values):
     """A BlobProto."""
-    dims = b"".join(bytes([dim & 127 | 128, dim >> 7]) for dim in values.shape)
-    return field(7, field(1, dims)) + field(5, np.float32(values).tobytes())
+    return field(7, field(1, *map(varint, values.shape))) + field(5, np.float32(values).tobytes())
 
 
 def mean_picture(colour, side):

@@ -6,7 +6,8 @@ import time
 
 import numpy as np
 import pytest
-from serving import DeepDetect, blob, convolutions, fault, field, mean_picture
+from serving import DeepDetect, blob, convolutions, fault, mean_picture
+from synthetic import field
 from training_sets import CLASSES, layer, write_pictures
 
 SMALL = {"width": 12, "height": 12}

@@ -105,11 +105,6 @@ const Line* Log::find(std::string_view part) const {
   return line == lines.end() ? nullptr : &*line;
 }
 
-std::string_view trim(std::string_view text, std::string_view blanks) {
-  text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
-  return text.substr(0, text.find_last_not_of(blanks) + 1);
-}
-
 Words split(std::string_view text, std::string_view separator) {
   Words parts;
   for (size_t end = 0; (end = text.find(separator)) != kNowhere;) {

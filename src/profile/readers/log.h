@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/text.h"
+#include "core/trim.h"
 
 namespace lamina::readers {
 
@@ -40,7 +41,6 @@ struct Log {
 
 using Words = std::vector<std::string_view>;
 
-std::string_view trim(std::string_view text, std::string_view blanks = " ");
 Words split(std::string_view text, std::string_view separator = " ");
 
 // Words `first` up to `last` with what stands between them. All must be of one line.
