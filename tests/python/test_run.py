@@ -224,9 +224,9 @@ def test_a_built_in_tensorflow_graph_asks_for_the_real_one(cli, tmp_path):
 
 def test_weights_too_large_for_memory_are_named(cli, tmp_path):
     (tmp_path / "huge.prototxt").write_text(
-        'input: "data" input_shape { dim: [1, 60, 3, 3] }'
+        'input: "data" input_shape { dim: [1, 6000, 3, 3] }'
         'layer { name: "huge" type: "Convolution" bottom: "data" top: "y"'
-        "  convolution_param { num_output: 2000000000 kernel_size: 3 } }"
+        "  convolution_param { num_output: 100000000 kernel_size: 3 } }"
     )
     message = cli("profile", tmp_path / "huge.prototxt", status=2).stderr
-    assert "layer 'huge' (Convolution): weights of 2000000000x60x3x3" in message
+    assert "layer 'huge' (Convolution): weights of 100000000x6000x3x3" in message

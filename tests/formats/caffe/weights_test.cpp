@@ -103,9 +103,10 @@ TEST(CaffeWeights, StayInTheFile) {
 
 TEST(SeededWeights, AreListedAndCanBeReadInPieces) {
   const std::string text =
-      kNet + layer("new", "InnerProduct", "fc", "inner_product_param { num_output: 4000000000 }");
+      kNet + layer("wide", "InnerProduct", "fc", "inner_product_param { num_output: 40000 }") +
+      layer("new", "InnerProduct", "wide", "inner_product_param { num_output: 100000 }");
   const ImportedGraph imported = import_text(text, trained("fc", {kMatrix, kOffset}));
-  EXPECT_THAT(imported.seeded_layers, ElementsAre("new"));
+  EXPECT_THAT(imported.seeded_layers, ElementsAre("wide", "new"));
   const Tensor& huge = *imported.graph.constant(imported.graph.nodes.back().inputs[kWeights]);
   std::vector<float> both(2);
   std::vector<float> second(1);

@@ -38,7 +38,7 @@ HWY_NOINLINE inline void store_scattered(Vec value, float* to, int64_t stride, i
   for (int64_t lane = 0; lane < std::min(count, kLanes); ++lane) to[lane * stride] = lanes[lane];
 }
 
-// These two touch only the first `count` of the floats that lie `stride` apart.
+// Of the floats that lie `stride` apart, these take the first `count`, and reach no further.
 HWY_INLINE Vec load_strided(const float* from, int64_t stride, int64_t count) {
   if (HWY_LIKELY(stride == 1)) return load(from, count);
   return HWY_LIKELY(stride == 0) ? splat(*from) : load_scattered(from, stride, count);
