@@ -21,6 +21,7 @@ std::shared_ptr<Service> Services::get(std::string_view name) const {
 std::vector<std::shared_ptr<Service>> Services::all() const {
   const std::lock_guard lock(mutex_);
   std::vector<std::shared_ptr<Service>> all;
+  all.reserve(services_.size());
   for (const auto& [name, service] : services_) all.push_back(service);
   return all;
 }

@@ -11,6 +11,7 @@ constexpr size_t kRemembered = 128;
 template <class Time>
 Timing timing_of(const std::deque<Stages>& inputs, const Time& time) {
   std::vector<double> times;
+  times.reserve(inputs.size());
   for (const Stages& stages : inputs) times.push_back(std::invoke(time, stages));
   return summarize(std::move(times));
 }

@@ -126,7 +126,8 @@ class ChainRun {
     Allowance::Share share(context_.waiting);
     share.add(picture.extent().height * picture.extent().width * int64_t{sizeof(Pixel)});
     crops_left_ = kMaxPictures;
-    Json prediction = std::move(run(0, {{{}, {}, [&](std::string_view) { return picture; }}})[0]);
+    Json prediction =
+        std::move(run(0, {{{}, {}, [&](std::string_view) { return Picture(picture); }}})[0]);
     prediction["uri"] = source.uri;
     return prediction;
   }
@@ -157,7 +158,8 @@ class ChainRun {
                        }});
     }
     if (crops.empty()) return;
-    if ((crops_left_ -= std::ssize(crops)) < 0) {
+    crops_left_ -= std::ssize(crops);
+    if (crops_left_ < 0) {
       throw Fault(
           400, kActionError,
           fmt::format("a picture has over {} crops; raise confidence_threshold", kMaxPictures));

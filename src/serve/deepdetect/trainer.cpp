@@ -40,6 +40,7 @@ void Trainer::forget(int64_t id) {
 std::vector<std::pair<int64_t, bool>> Trainer::jobs() const {
   const std::lock_guard lock(mutex_);
   std::vector<std::pair<int64_t, bool>> jobs;
+  jobs.reserve(jobs_.size());
   for (const auto& [id, job] : jobs_) jobs.emplace_back(id, job->is_running());
   return jobs;
 }
