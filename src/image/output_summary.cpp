@@ -33,6 +33,13 @@ void check_label_count(const NamedTensors& outputs, int64_t count) {
 
 }  // namespace
 
+std::vector<double> values_of(const Tensor& tensor) {
+  const reference::ElementReader elements(tensor);
+  std::vector<double> values(tensor.size());
+  for (int64_t i = 0; i < tensor.size(); ++i) values[i] = elements.get<double>(i);
+  return values;
+}
+
 std::vector<OutputSummary> summarize(const NamedTensors& outputs,
                                      const std::optional<Ranking>& ranking,
                                      std::vector<Finding> findings) {
@@ -46,9 +53,7 @@ std::vector<OutputSummary> summarize(const NamedTensors& outputs,
   findings.resize(outputs.size());
   std::vector<OutputSummary> summaries;
   for (const auto& [name, tensor] : outputs) {
-    OutputSummary summary{name, tensor.type(), {}, std::vector<double>(tensor.size())};
-    const reference::ElementReader elements(tensor);
-    for (int64_t i = 0; i < tensor.size(); ++i) summary.values[i] = elements.get<double>(i);
+    OutputSummary summary{name, tensor.type(), {}, values_of(tensor)};
     summary.finding = std::move(findings[summaries.size()]);
     if (ranking && is_nothing(summary.finding)) rank(summary, *ranking);
     summaries.push_back(std::move(summary));

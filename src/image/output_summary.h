@@ -26,6 +26,9 @@ struct Ranking {
   std::vector<std::string> labels;
 };
 
+// The elements of a tensor of any type, flat.
+std::vector<double> values_of(const Tensor& tensor);
+
 // With a ranking, outputs that have a score for each class are ranked. `findings` is empty, or has
 // one for each output. Throws if there are labels, and neither a finding nor an output with that
 // many classes.

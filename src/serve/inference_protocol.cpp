@@ -152,8 +152,7 @@ http::Response server_metadata(Context& /*context*/, const http::Request& /*requ
 
 http::Response model_metadata(Context& context, const http::Request& request) {
   const std::shared_ptr<Service> service = service_at(context, request);
-  const std::shared_ptr<ServedModel> model =
-      service->model(service->setup().parameters.extract_layer);
+  const std::shared_ptr<ServedModel> model = service->model();
   const Session& session = model->session;
   return json_response({{"name", service->setup().name},
                         {"versions", Json::array({"1"})},
@@ -165,8 +164,7 @@ http::Response model_metadata(Context& context, const http::Request& request) {
 // A max_batch_size of 0 says that the dims include the batch.
 http::Response model_config(Context& context, const http::Request& request) {
   const std::shared_ptr<Service> service = service_at(context, request);
-  const std::shared_ptr<ServedModel> model =
-      service->model(service->setup().parameters.extract_layer);
+  const std::shared_ptr<ServedModel> model = service->model();
   const Session& session = model->session;
   return json_response({{"name", service->setup().name},
                         {"platform", session.info().format},
@@ -200,8 +198,7 @@ http::Response model_readiness(Context& context, const http::Request& request) {
 http::Response infer(Context& context, const http::Request& request) {
   const std::shared_ptr<Service> service = service_at(context, request);
   Usage::Ticket ticket(service->usage());
-  const std::shared_ptr<ServedModel> model =
-      service->model(service->setup().parameters.extract_layer);
+  const std::shared_ptr<ServedModel> model = service->model();
   const std::string_view body = request.body;
   const std::string_view text = body.substr(0, json_length(request));
   Job job;

@@ -31,9 +31,10 @@ class Service {
   Usage& usage() { return usage_; }
   Trainer& trainer() { return trainer_; }
 
-  // Loads it if need be. With a layer's name, it is cut after that layer.
+  // Loads it if need be, cut after the setup's `extract_layer` or the given one, if not empty.
   // Throws while the service trains, and if it has no weights.
-  std::shared_ptr<ServedModel> model(const std::string& last_layer = "");
+  std::shared_ptr<ServedModel> model() { return model(setup_.parameters.extract_layer); }
+  std::shared_ptr<ServedModel> model(const std::string& last_layer);
   std::shared_ptr<ServedModel> loaded_model() const;  // or null
   bool has_weights() const;
 

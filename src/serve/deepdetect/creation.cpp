@@ -122,7 +122,7 @@ std::shared_ptr<Service> start_service(Setup setup, const std::optional<Template
   try {
     setup.parameters.input.mean_picture = repository.scan(Repository::Weights::newest).mean;
     auto service = std::make_shared<Service>(std::move(setup), queue);
-    if (service->has_weights()) service->model(service->setup().parameters.extract_layer);
+    if (service->has_weights()) service->model();
     if (pattern && pattern->solver) repository.add_solver(*pattern->solver);
     return service;
   } catch (const std::exception&) {

@@ -44,7 +44,7 @@ Json describe(Service& service, bool with_labels) {
   const bool is_training = service.trainer().is_running();
   std::shared_ptr<ServedModel> model = service.loaded_model();
   if (!model && with_labels && !is_training && service.has_weights())
-    model = service.model(parameters.extract_layer);  // as after training
+    model = service.model();  // as after training
   Json object{{"name", setup.name},
               {"description", setup.description},
               {"mllib", setup.repository || !model ? setup.mllib : model->session.info().format},

@@ -3,21 +3,14 @@
 #include <cmath>
 #include <numeric>
 
-#include "backends/reference/elements.h"
 #include "image/classes.h"
+#include "image/output_summary.h"
 #include "serve/limits.h"
 
 namespace lamina::serve {
 namespace {
 
 constexpr int64_t kValuesPerEntry = 16;  // the memory of an object, in that of plain values
-
-std::vector<double> values_of(const Tensor& tensor) {
-  const reference::ElementReader reader(tensor);
-  std::vector<double> values(tensor.size());
-  for (int64_t i = 0; i < tensor.size(); ++i) values[i] = reader.get<double>(i);
-  return values;
-}
 
 void apply_softmax(std::vector<double>& scores) {
   const double most = *std::ranges::max_element(scores);
